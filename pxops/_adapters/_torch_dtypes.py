@@ -1,0 +1,158 @@
+"""Torch's promotion and casts, applied before the wrappers could apply NumPy's.
+
+NumPy takes RAW_BFLOAT16 for a record of one integer, so no conversion to or from it may be left
+to the wrappers.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import reduce
+from typing import Any
+
+import numpy as np
+import torch
+
+from pxops._backend import DType
+from pxops._call import Call
+from pxops._dtypes import PYTHON_NUMBERS, RAW_BFLOAT16, is_bfloat16
+
+_NAMES = (
+    *("bool", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64"),
+    *("float16", "float32", "float64", "complex64", "complex128"),
+)
+_TO_NUMPY = {getattr(torch, name): np.dtype(name) for name in _NAMES}
+_TO_NUMPY[torch.bfloat16] = RAW_BFLOAT16
+_TO_TORCH: dict[DType, torch.dtype] = {numpy: own for own, numpy in _TO_NUMPY.items()}
+
+
+def torch_dtype(function: str, name: str, dtype: DType | torch.dtype) -> torch.dtype:
+    if isinstance(dtype, torch.dtype):
+        found = dtype if dtype in _TO_NUMPY else None
+    elif (found := _TO_TORCH.get(dtype)) is None:
+        found = torch.bfloat16 if is_bfloat16(dtype) else _TO_TORCH.get(dtype.newbyteorder("="))
+    if found is None:
+        raise TypeError(f"{function}: {name} has dtype {dtype}, which tensors cannot have here")
+    return found
+
+
+def numpy_dtype(dtype: torch.dtype) -> DType:
+    return _TO_NUMPY[dtype]
+
+
+def operand(function: str, name: str, value: Any) -> tuple[Any, torch.dtype]:
+    """A data argument as a tensor or a NumPy array, and its dtype."""
+    if not isinstance(value, torch.Tensor):
+        value = Call(function, value).array(name, value)
+    return value, torch_dtype(function, name, value.dtype)
+
+
+def converted(function: str, name: str, value: Any, dtype: torch.dtype) -> Any:
+    """`value` as it is stored into a tensor of `dtype`. Only a tensor gives a tensor."""
+    if isinstance(value, torch.Tensor):
+        return value if value.dtype is dtype else value.to(dtype)
+    if dtype is not torch.bfloat16:
+        return Call(function).value(name, value, _TO_NUMPY[dtype])
+    if type(value) is np.ndarray and is_bfloat16(value.dtype):
+        return value.view(RAW_BFLOAT16)
+    return _to_bfloat16(Call(function).value(name, value, np.dtype(np.float32)))
+
+
+def stored(function: str, name: str, value: Any, dtype: torch.dtype) -> Any:
+    """As `converted`, but a Python number is left to the wrappers where they can convert it."""
+    if type(value) in PYTHON_NUMBERS and dtype is not torch.bfloat16:
+        return value
+    return converted(function, name, value, dtype)
+
+
+def _to_bfloat16(single: Any) -> Any:
+    """Round to the nearest, ties to even. Under torch.func, torch's cast gives no plain memory."""
+    bits = single.view(np.uint32).astype(np.uint64)
+    rounded = (bits + 0x7FFF + (bits >> 16 & 1)) >> 16
+    return np.where(np.isnan(single), 0x7FC0, rounded).astype(np.uint16).view(RAW_BFLOAT16)
+
+
+def promoted_pair(function: str, **sides: Any) -> list[Any]:
+    """Two operands in the dtype of `torch.result_type`, where scalars and 0-d arrays are weak."""
+    first, second = sides.values()
+    if isinstance(first, torch.Tensor) and isinstance(second, torch.Tensor):
+        if first.dtype is second.dtype:
+            return [first, second]
+    values = {name: _number_or_array(function, name, value) for name, value in sides.items()}
+    dtype = _promotion(function, torch.result_type, *map(_promoted_as, values.values()))
+    has_array = any(type(value) not in PYTHON_NUMBERS for value in values.values())
+    convert = stored if has_array else converted
+    return [convert(function, name, value, dtype) for name, value in values.items()]
+
+
+def comparable(function: str, x: Any, name: str, value: Any) -> list[Any]:
+    """The sides of a comparison. Torch would wrap an integer that does not fit; these do not."""
+    x, dtype = operand(function, "x", x)
+    value = _number_or_array(function, name, value)
+    if type(value) in PYTHON_NUMBERS:
+        is_exact = isinstance(value, int)
+    else:
+        is_exact = _is_exact(torch_dtype(function, name, value.dtype))
+    if is_exact and _is_exact(dtype):
+        return [x, value]
+    return promoted_pair(function, x=x, **{name: value})
+
+
+def _is_exact(dtype: torch.dtype) -> bool:
+    return not (dtype.is_floating_point or dtype.is_complex)
+
+
+def _number_or_array(function: str, name: str, value: Any) -> Any:
+    # Torch reads a NumPy scalar as a Python number.
+    if isinstance(value, (np.bool_, np.number)) and value.dtype.kind != "m":
+        value = value.item()
+    return value if type(value) in PYTHON_NUMBERS else operand(function, name, value)[0]
+
+
+def _promoted_as(value: Any) -> Any:
+    """What stands for `value` in `torch.result_type`, which refuses arrays and large ints."""
+    if isinstance(value, np.ndarray):
+        dtype = torch_dtype("", "", value.dtype)
+        return torch.empty((0,) if value.ndim else (), dtype=dtype, device="cpu")
+    return 0 if type(value) is int else value
+
+
+def _promotion(function: str, rule: Any, *arguments: Any) -> torch.dtype:
+    try:
+        return torch_dtype(function, "the result", rule(*arguments))
+    except RuntimeError as error:
+        raise TypeError(f"{function}: {error}") from None
+
+
+def in_one_dtype(
+    function: str,
+    name: str,
+    values: Sequence[Any],
+    target: torch.dtype | None = None,
+    casting: Any = "same_kind",
+) -> list[Any]:
+    """Operands cast to `target`, or else promoted as by `torch.cat`. None stays None."""
+    pairs = [(None, None) if value is None else operand(function, name, value) for value in values]
+    dtypes = list(dict.fromkeys(dtype for _, dtype in pairs if dtype is not None))
+    if not dtypes:
+        return list(values)
+    if target is None:
+        target = _promotion(function, reduce, torch.promote_types, dtypes)
+    for dtype in dtypes:
+        if dtype is not target and not _can_cast(dtype, target, casting):
+            raise TypeError(
+                f"{function}: Cannot cast {name} from {dtype} to {target} according to the rule "
+                f"{casting!r}"
+            )
+    return [None if v is None else converted(function, name, v, target) for v, _ in pairs]
+
+
+def _can_cast(source: torch.dtype, target: torch.dtype, casting: Any) -> bool:
+    """NumPy's rule between two different dtypes."""
+    if torch.bfloat16 in (source, target):
+        if casting in ("no", "equiv") or (casting == "safe" and source is torch.float16):
+            return False
+        # bfloat16 fits where float32 does, and holds the same integer types as float16.
+        source = torch.float32 if source is torch.bfloat16 else source
+        target = torch.float16 if target is torch.bfloat16 else target
+    return bool(np.can_cast(_TO_NUMPY[source], _TO_NUMPY[target], casting))
