@@ -1,0 +1,6 @@
+"""`python -m pxops`."""
+
+from pxops._cli import main
+
+if __name__ == "__main__":
+    raise SystemExit(main())
