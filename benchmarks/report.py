@@ -1,0 +1,149 @@
+"""Sweep every workload from 1 element to 100M, and rewrite the figures of docs/performance.md."""
+
+import argparse
+import os
+import platform
+import re
+from functools import partial
+from pathlib import Path
+from statistics import geometric_mean
+
+import matplotlib as mpl
+from matplotlib.figure import Figure
+from tables import head, row, short
+
+import pxops as px
+from pxops._bench import seconds_per_call, setting
+from pxops._workloads import WORKLOADS
+
+PAGE = Path(__file__).resolve().parents[1] / "docs" / "performance.md"
+START, END = "<!-- report: start -->", "<!-- report: end -->"
+CHARTED = ("where", "masked_select", "masked_select_grad", "flatnonzero", "stack", "diag_embed")
+# Two runs of one call differ by about this much, so a smaller gain is not called a win.
+LEAST_WIN = 1.1
+
+
+def sweep(sizes, seconds):
+    """NumPy's time over pxops's, as thread limit -> workload -> one ratio for each size."""
+    limits = dict.fromkeys((1, px.get_num_threads()))
+    ratios = {limit: {name: [] for name in WORKLOADS} for limit in limits}
+    for name, workload in WORKLOADS.items():
+        for size in sizes:
+            arguments = workload.arguments(size)
+            ours, theirs = partial(workload.pxops, *arguments), partial(workload.numpy, *arguments)
+            if not workload.agrees(ours(), theirs()):
+                raise SystemExit(f"{name} differs from NumPy at {size} elements")
+            numpy_time = seconds_per_call(theirs, seconds)
+            for limit in limits:
+                px.set_num_threads(limit)
+                ratios[limit][name].append(numpy_time / seconds_per_call(ours, seconds))
+        print(f"{name:21}", *(f"{ratio:6.2f}" for ratio in ratios[max(limits)][name]), flush=True)
+    return ratios
+
+
+def means(by_name):
+    return [geometric_mean(column) for column in zip(*by_name.values(), strict=True)]
+
+
+def threads(limit):
+    return "One thread" if limit == 1 else f"{limit} threads"
+
+
+def figure(ratio):
+    return f"{ratio:.2f}" if ratio < LEAST_WIN else f"{ratio:.1f}"
+
+
+def machine():
+    cpuinfo, processor = Path("/proc/cpuinfo"), platform.processor()
+    if cpuinfo.exists():
+        fields = dict(re.findall(r"^(.+?)\s*: (.+)$", cpuinfo.read_text(), re.MULTILINE))
+        processor = fields.get("model name", processor)
+        if "cpu family" in fields:
+            processor += f" (family {fields['cpu family']}, model {fields['model']})"
+    caches = sorted(Path("/sys/devices/system/cpu/cpu0/cache").glob("index*/size"))
+    facts = [
+        processor,
+        f"{os.cpu_count()} logical CPUs",
+        caches and f"{caches[-1].read_text().strip()}iB of last-level cache".replace("K", " K"),
+        f"{platform.system()} {platform.machine()}",
+        f"Python {platform.python_version()}",
+        setting(),
+    ]
+    return ", ".join(filter(None, facts))
+
+
+def table(by_name, sizes):
+    lines = [head("Workload", "Case", *map(short, sizes), labels=2)]
+    for name, ratios in by_name.items():
+        lines.append(row(f"`{name}`", WORKLOADS[name].summary, *map(figure, ratios)))
+    lines.append(row("**Geometric mean**", "", *(f"**{figure(m)}**" for m in means(by_name))))
+    return "\n".join(lines)
+
+
+def losses(ratios, sizes):
+    def listed(limit, name):
+        cells = zip(sizes, ratios[limit][name], strict=True)
+        return ", ".join(f"{short(n)} ({figure(ratio)})" for n, ratio in cells if ratio < LEAST_WIN)
+
+    found = {name: [listed(limit, name) for limit in ratios] for name in WORKLOADS}
+    lines = [row(f"`{name}`", *cells) for name, cells in found.items() if any(cells)]
+    if not lines:
+        return f"Every ratio is at least {LEAST_WIN}."
+    titles = head("Workload", *map(threads, ratios), labels=1 + len(ratios))
+    return "\n".join(
+        [f"The sizes with a ratio under {LEAST_WIN}, and that ratio.\n", titles, *lines]
+    )
+
+
+def draw(ratios, sizes, path):
+    chart = Figure(figsize=(10, 4.4), layout="constrained")
+    panels = chart.subplots(1, len(ratios), sharey=True, squeeze=False)[0]
+    for panel, (limit, by_name) in zip(panels, ratios.items(), strict=True):
+        panel.axhline(1, color="black", linewidth=0.8)
+        for name, line in by_name.items():
+            if name in CHARTED:
+                panel.plot(sizes, line, marker=".", label=name)
+            else:
+                panel.plot(sizes, line, color="0.85", linewidth=0.8, zorder=1)
+        label = f"geometric mean of all {len(by_name)}"
+        panel.plot(sizes, means(by_name), color="black", linewidth=2.5, label=label)
+        panel.set(title=threads(limit), xlabel="Elements", xscale="log")
+        panel.set_yscale("log", base=2)
+        panel.set_xticks(sizes, map(short, sizes))
+        panel.yaxis.set_major_formatter("{x:g}")
+        panel.minorticks_off()
+    panels[0].set_ylabel("Times as fast as NumPy")
+    chart.legend(*panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=4)
+    # Text stays text, and nothing in the file depends on the run but the figures.
+    with mpl.rc_context({"svg.fonttype": "none", "svg.hashsalt": "pxops"}):
+        chart.savefig(path, metadata={"Date": None, "Creator": None})
+
+
+def section(ratios, sizes, chart):
+    parts = [f"{machine()}.", f"![Ratio to NumPy against size]({chart.name})"]
+    for limit, by_name in reversed(ratios.items()):
+        parts += [f"### {threads(limit)}", table(by_name, sizes)]
+    return "\n\n".join([*parts, "### Where pxops does not win", losses(ratios, sizes)])
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--page", type=Path, default=PAGE, help="the chart goes beside it")
+    parser.add_argument("--digits", type=int, default=8, help="the largest size is 10**DIGITS")
+    parser.add_argument("--seconds", type=float, default=0.04, help="for each timing")
+    options = parser.parse_args()
+    marked = re.compile(f"{START}.*{END}", re.DOTALL)
+    if not options.page.is_file() or not marked.search(options.page.read_text("utf-8")):
+        parser.error(f"{options.page} is not a page with {START} and {END}")
+
+    sizes = [10**digits for digits in range(options.digits + 1)]
+    print(" " * 21, *(f"{short(size):>6}" for size in sizes))
+    ratios, chart = sweep(sizes, options.seconds), options.page.with_suffix(".svg")
+    draw(ratios, sizes, chart)
+    figures = f"{START}\n{section(ratios, sizes, chart)}\n{END}"
+    options.page.write_text(marked.sub(lambda _: figures, options.page.read_text("utf-8")), "utf-8")
+    print(f"Wrote {options.page} and {chart}")
+
+
+if __name__ == "__main__":
+    main()
