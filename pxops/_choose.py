@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 
 from pxops import _reference
-from pxops._backend import Bits, Condition, Shape
+from pxops._backend import Bits, Condition, DeviceArray, Shape
 from pxops._call import Call, cast
 from pxops._cpu import _shortcut
 from pxops._dtypes import PYTHON_NUMBERS, has_kernel
+from pxops._kinds import CUSTOM, kind_of
 from pxops._nonzero import nonzero
 from pxops._order import c_strides, elementwise_order
 from pxops._outputs import all_delivered, checked, delivered, listed, output, outputs, safe_from
@@ -36,6 +37,10 @@ def where(condition: Any, x: Any = _ABSENT, y: Any = _ABSENT, /, *, out: Any = N
             raise ValueError("where: either both or neither of x and y should be given")
         if out is not None:
             raise TypeError("where: out needs x and y")
+        if kind_of(condition.__class__) == CUSTOM:
+            # NumPy's `where` ignores a subclass's own `nonzero`.
+            Call("where", condition).left_to_numpy(condition)
+            return _reference.where(condition)
         return nonzero(condition)
     call = Call("where", condition, x, y, out)
     if call.adapter:
@@ -46,7 +51,7 @@ def where(condition: Any, x: Any = _ABSENT, y: Any = _ABSENT, /, *, out: Any = N
     condition = call.condition("condition", condition)
     given = {"x": x, "y": y}
     sides = {k: v if type(v) in PYTHON_NUMBERS else call.array(k, v) for k, v in given.items()}
-    dtype = np.result_type(*(getattr(side, "dtype", side) for side in sides.values()))
+    dtype = np.result_type(*(s.dtype if isinstance(s, DeviceArray) else s for s in sides.values()))
     x, y = (call.number(k, v, dtype) if type(v) in PYTHON_NUMBERS else v for k, v in sides.items())
     shape = broadcast(call.name, condition=condition.shape, x=x.shape, y=y.shape)
     if not has_kernel(dtype):

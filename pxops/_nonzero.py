@@ -12,7 +12,7 @@ from pxops._call import Call, selected
 from pxops._cpu import _shortcut
 from pxops._dtypes import has_kernel
 from pxops._kinds import MaskBase
-from pxops._order import elementwise_order
+from pxops._order import counted_order
 from pxops._shapes import axis_index, fixed_size
 
 _INDEX = np.dtype(np.intp)
@@ -86,8 +86,7 @@ def count_nonzero(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
     counted = counted_axes(call.name, shape, axis)
     kept = [index for index in range(len(shape)) if keepdims or index not in counted]
     reduced = tuple(1 if index in counted else length for index, length in enumerate(shape))
-    layouts = [] if isinstance(condition, Bits) else [(shape, condition.strides)]
-    order = elementwise_order(layouts, len(shape))
+    order = None if isinstance(condition, Bits) else counted_order(condition)
     result = call.backend.empty(
         tuple(reduced[index] for index in kept),
         _INDEX,

@@ -54,6 +54,13 @@ def elementwise_order(layouts: Iterable[tuple[Shape, Shape]], ndim: int) -> list
     return _vote(reversed(range(ndim)), operands)[::-1]
 
 
+def counted_order(array: Array) -> list[int] | None:
+    """As `np.count_nonzero` orders its result. It copies all but bools first, sorted by stride."""
+    if array.dtype.kind == "b":
+        return elementwise_order([(array.shape, array.strides)], array.ndim)
+    return sorted(range(array.ndim), key=lambda i: -abs(array.strides[i])) if array.size else None
+
+
 def joined_order(pieces: Iterable[Array], axis: int, ndim: int) -> list[int] | None:
     """As `np.concatenate` orders its result. Pieces may lack `axis`, as in a stack."""
     if ndim < 2:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from itertools import pairwise
+from itertools import combinations, pairwise
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,8 @@ from pxops._backend import Array, DeviceArray, DType, Shape
 from pxops._call import Call, backend_of, rebuilt
 from pxops._overlap import address, overlap, overlaps_itself, same_elements
 from pxops._shapes import require_shape
+
+_FEW_OUTS = 8
 
 
 def writable(call: Call, out: Any) -> Array:
@@ -66,8 +68,10 @@ def outputs(
         for given, shape, need in zip(out, shapes, needs, strict=True)
     ]
     written = [a for a, need in zip(out, needs, strict=True) if need and a is not None and a.size]
-    # Comparing neighbours in memory keeps this linear.
-    if any(overlap(*pair) for pair in pairwise(sorted(written, key=address))):
+    written.sort(key=address)
+    # Among many, comparing only neighbours in memory keeps this linear.
+    pairs = combinations(written, 2) if len(written) <= _FEW_OUTS else pairwise(written)
+    if any(overlap(*pair) for pair in pairs):
         raise ValueError(f"{call.name}: the arrays in out overlap each other")
     return results
 
