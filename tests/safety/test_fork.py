@@ -1,0 +1,29 @@
+"""Child processes neither hang nor go wrong, whatever threads their parent has run."""
+
+import os
+from importlib.util import find_spec
+
+import pytest
+from forking import failed_steps
+
+from children import returned
+
+pytestmark = pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+
+
+def test_after_threaded_work_in_pxops():
+    steps = ("fork", "pxops", "fork", "spawn", "grandchild", "busy thread", "pxops")
+    assert returned(failed_steps, *steps) == []
+
+
+@pytest.mark.skipif(not find_spec("torch"), reason="needs torch")
+@pytest.mark.parametrize(
+    "steps",
+    [
+        ("torch", "fork", "loader", "grandchild", "pxops", "torch", "fork", "loader", "spawn"),
+        ("import pxops", "torch", "fork", "loader", "pxops", "fork", "loader"),
+    ],
+    ids=["torch first, and pxops first in the child", "pxops first"],
+)
+def test_beside_torch(steps):
+    assert returned(failed_steps, *steps, "torch", "pxops") == []

@@ -1,0 +1,40 @@
+"""Bad arguments get an error of the right type, which names the function and what it saw."""
+
+import numpy as np
+import pytest
+
+import pxops as px
+from cases import check
+from mistakes import MISTAKES, impossible
+from paths import DEFAULT_AND_FORCED, running
+
+
+@pytest.mark.parametrize("mistake", MISTAKES, ids=lambda m: f"{m.case.name}-{m.words[0]}")
+def test_mistakes(mistake):
+    for path in DEFAULT_AND_FORCED:
+        with running(path), pytest.raises(mistake.kind) as caught:
+            mistake.case.run()
+        assert str(caught.value).startswith(f"{mistake.case.name}: ")
+        for word in mistake.words:
+            assert word in str(caught.value)
+
+
+@pytest.mark.parametrize("bits", [60, 62, 64, 80])
+def test_impossible_sizes(bits):
+    for case in impossible(bits):
+        with pytest.raises((ValueError, MemoryError)):
+            case.run()
+
+
+@pytest.mark.parametrize("offset", [2**31, 2**63 - 1, -(2**63), 2**80])
+def test_an_offset_far_outside_gives_an_empty_diagonal(offset):
+    a = np.ones((2, 3))
+    check(px.diagonal(a, offset, copy=True), np.ones(0))
+    check(px.diagonal_grad(a, np.ones(0), offset), np.zeros((2, 3)))
+
+
+def test_a_result_cannot_have_more_axes_than_numpy_allows():
+    x = np.ones((1,) * 64)
+    for attempt in (lambda: px.stack([x, x]), lambda: px.diag_embed(x)):
+        with pytest.raises((ValueError, IndexError), match=r"64|65"):
+            attempt()
