@@ -1,0 +1,76 @@
+"""Arrays and packed masks in device memory."""
+
+from __future__ import annotations
+
+import sys
+from math import prod
+from typing import TYPE_CHECKING, Any, NoReturn
+
+from pxops._backend import Bits, DeviceArray, DType, Shape
+from pxops._cuda._compiler import GROUP, SEGMENT
+from pxops._cuda._queue import Pointer, Queue
+
+if TYPE_CHECKING:
+    from pxops._cuda._backend import CudaBackend
+
+
+def ceil_divide(dividend: int, divisor: int) -> int:
+    return -(-dividend // divisor)
+
+
+class CudaArray(DeviceArray):
+    __slots__ = ("address", "backend", "dtype", "ndim", "pointer", "shape", "size", "strides")
+    backend: CudaBackend
+
+    def __init__(
+        self, backend: CudaBackend, pointer: Pointer, shape: Shape, strides: Shape, dtype: DType
+    ) -> None:
+        self.backend, self.pointer = backend, pointer
+        self.address = backend.addresses[pointer[0]] + pointer[1]
+        self.shape, self.strides, self.dtype = shape, strides, dtype
+        self.ndim, self.size = len(shape), prod(shape)
+
+    def __array__(self, dtype: Any = None, copy: Any = None) -> NoReturn:
+        raise TypeError("pxops: only NumPy can do this call, and its arrays are on a GPU")
+
+
+class Scanned:
+    """One allocation with a condition's `Ranks` (see conditions.cuh), then its bits as words."""
+
+    __slots__ = ("address", "count", "groups", "nbytes", "owner", "segments", "total", "words")
+    address: int
+    owner: Any
+
+    def __init__(self, size: int, *, with_words: bool) -> None:
+        self.groups = ceil_divide(size, GROUP * SEGMENT) or 1
+        # Distances in bytes from the start.
+        self.total = 8 * self.groups
+        self.segments = self.total + 8
+        self.words = self.segments + 2 * GROUP * self.groups
+        self.nbytes = self.words + with_words * 4 * ceil_divide(size, 32)
+        self.count: int | None = None if size else 0
+
+
+def learn_counts(queue: Queue, *scans: Scanned) -> None:
+    """Read the counts that are not known yet, with one wait."""
+    if unknown := [scan for scan in scans if scan.count is None]:
+        totals = queue.read(*[(scan.address + scan.total, 8) for scan in unknown])
+        for scan, total in zip(unknown, totals, strict=True):
+            scan.count = int.from_bytes(total, sys.byteorder)
+
+
+class CudaBits(Bits):
+    """A Mask's `Scanned`, as the call behind `backend` holds it in `slot`."""
+
+    __slots__ = ("adapter", "backend", "nbytes", "scanned", "shape", "slot")
+    backend: CudaBackend
+
+    def __init__(self, backend: CudaBackend, slot: int, scanned: Scanned, shape: Shape) -> None:
+        self.backend, self.slot, self.scanned, self.shape = backend, slot, scanned, shape
+        self.adapter, self.nbytes = backend.allocator.name, scanned.nbytes
+
+    @property
+    def count(self) -> int:
+        learn_counts(self.backend, self.scanned)
+        assert self.scanned.count is not None
+        return self.scanned.count

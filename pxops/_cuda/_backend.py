@@ -1,0 +1,232 @@
+"""The `Backend` protocol on a GPU. One object serves one call."""
+
+from __future__ import annotations
+
+import sys
+import warnings
+from collections.abc import Sequence
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from pxops import _cpu
+from pxops._backend import Comparison, DType, Shape
+from pxops._cuda import _operands
+from pxops._cuda._arrays import CudaArray, CudaBits, Scanned, ceil_divide, learn_counts
+from pxops._cuda._assign import assign, copy
+from pxops._cuda._compiler import SEGMENT, THREADS, WARP
+from pxops._cuda._join import exchange
+from pxops._cuda._operands import Operand, composed, divider, memory_order, merged, number, view
+from pxops._cuda._queue import NULL, Field, Queue
+from pxops._cuda._sum import sum_to
+from pxops._order import c_strides
+from pxops._shapes import Diagonal
+
+_BYTE = np.dtype(np.uint8)
+_SELECTED_PER_BLOCK = THREADS // WARP * SEGMENT
+_SCAN_THREADS = 1024
+_EMBED_TILE_BYTES = 16384
+
+
+class CudaBackend(Queue):
+    def empty(self, shape: Shape, dtype: DType, order: Sequence[int] | None = None) -> CudaArray:
+        if prod(filter(None, shape)) * dtype.itemsize > sys.maxsize:
+            raise ValueError(f"pxops: an array of shape {shape} and dtype {dtype} is too big")
+        strides = c_strides(shape, dtype.itemsize)
+        if order is None or list(order) == sorted(order):
+            slot = self.allocate(shape, dtype)
+        else:
+            steps = c_strides(tuple(shape[axis] for axis in order), dtype.itemsize)
+            strides = tuple(step for _, step in sorted(zip(order, steps, strict=True)))
+            slot = self.allocate(shape, dtype, strides)
+        return CudaArray(self, (slot, 0), shape, strides, dtype)
+
+    def view(self, array: Any, shape: Shape, strides: Shape, offset: int = 0) -> Any:
+        if not isinstance(array, CudaArray):
+            return _cpu.view(array, shape, strides, offset)
+        slot, start = array.pointer
+        return CudaArray(self, (slot, start + offset), shape, strides, array.dtype)
+
+    def cast(self, array: Any, dtype: DType) -> CudaArray:
+        if array.dtype.kind == "c" and dtype.kind not in "bc":
+            self.is_repeatable = False
+            message = "Casting complex values to real discards the imaginary part"
+            warnings.warn(message, np.exceptions.ComplexWarning, stacklevel=2)
+        types, order = f",{number(array.dtype)},{number(dtype)}", memory_order(array)
+        out = self.empty(array.shape, dtype, order)
+        assign(self, composed("Cast", view(array, order=order), options=types), out, order)
+        return out
+
+    def copy(self, source: Any, out: Any) -> None:
+        copy(self, source, out)
+
+    def blend(self, condition: Any, x: Any, y: Any, out: Any) -> None:
+        order = memory_order(out)
+        assign(self, _blended(condition, x, y, out.shape, order), out, order)
+
+    # Bits
+
+    def pack(self, array: Any) -> CudaBits:
+        return self._scan(_operands.condition(array, array.shape), array.shape)
+
+    def compare(self, comparisons: Sequence[Comparison], shape: Shape) -> CudaBits:
+        tests = [_operands.comparison(*comparison, shape) for comparison in comparisons]
+        return self._scan(
+            composed("Combine", *tests, options=",'&'") if tests[1:] else tests[0], shape
+        )
+
+    def combine(self, operator: str, left: Any, right: Any, shape: Shape) -> CudaBits:
+        sides = (_operands.condition(side, shape) for side in (left, right))
+        return self._scan(composed("Combine", *sides, options=f",'{operator}'"), shape, 32)
+
+    def invert(self, bits: Any) -> CudaBits:
+        result = self._scan(composed("Not", _operands.packed(bits)), bits.shape, 32)
+        if bits.scanned.count is not None:
+            result.scanned.count = prod(bits.shape) - bits.scanned.count
+        return result
+
+    def resize(self, bits: Any, shape: Shape) -> CudaBits:
+        size = prod(bits.shape)
+        if size == prod(shape):
+            return CudaBits(self, bits.slot, bits.scanned, shape)
+        result = self._scan(composed("Until", _operands.packed(bits), more=(size,)), shape, 32)
+        if size > prod(shape):
+            # Whoever cuts a mask compares the two counts next, and may wait only once.
+            learn_counts(self, bits.scanned, result.scanned)
+        return result
+
+    def from_bytes(self, array: Any, shape: Shape) -> CudaBits:
+        return self._scan(composed("Bytes", view(array)), shape, 8)
+
+    def to_bytes(self, bits: Any) -> CudaArray:
+        out = self.empty((ceil_divide(prod(bits.shape), 8),), _BYTE)
+        copy(self, CudaArray(self, (bits.slot, bits.scanned.words), out.shape, (1,), _BYTE), out)
+        return out
+
+    def to_host(self, bits: Any) -> np.ndarray[Any, Any]:
+        start = bits.scanned.address + bits.scanned.words
+        [data] = self.read((start, ceil_divide(prod(bits.shape), 8)))
+        return np.frombuffer(data, _BYTE)
+
+    def _scan(
+        self, test: Operand, shape: Shape, pack_length: int = 0, *, with_words: bool = True
+    ) -> CudaBits:
+        size = prod(shape)
+        scanned = Scanned(size, with_words=with_words)
+        slot = self.allocate((scanned.nbytes,), _BYTE)
+        scanned.owner, scanned.address = self.owners[slot], self.addresses[slot]
+        words = (slot, scanned.words) if with_words else NULL
+        self.launch(
+            "pack.cu",
+            f"PackBits<{test.type},{pack_length or test.pack_length}>",
+            scanned.groups,
+            (*test.fields, words, (slot, 0), (slot, scanned.segments), size),
+        )
+        if scanned.groups > 1:
+            self.launch("pack.cu", "Scan", 1, ((slot, 8), scanned.groups), _SCAN_THREADS)
+        return CudaBits(self, slot, scanned, shape)
+
+    def _selection(self, bits: CudaBits, shape: Shape) -> tuple[Operand, Field]:
+        """`bits` broadcast to `shape` with its ranks after it, and where the total is."""
+        test = _operands.condition(bits, shape)
+        if prod(bits.shape) != prod(shape):
+            bits = self._scan(test, shape, 32, with_words=False)
+        ranks = (bits.slot, 0), (bits.slot, bits.scanned.segments)
+        return Operand(test.type, test.fields + ranks), (bits.slot, bits.scanned.total)
+
+    # Selecting
+
+    def compress(self, bits: Any, source: Any, out: Any, fill: Any = None) -> None:
+        if out.size:
+            self._compress(
+                self._selection(bits, source.shape), view(source), source.size, out, fill
+            )
+
+    def indices(self, bits: Any, shape: Shape, outs: Sequence[Any], fill: Any = None) -> None:
+        if not outs[0].size:
+            return
+        selection, type_ = self._selection(bits, shape), f"Coordinate<{len(outs) == 1:d}>"
+        for axis, out in enumerate(outs):
+            fields = *divider(prod(shape[axis + 1 :]) or 1), *divider(prod(shape[axis:][:1]) or 1)
+            self._compress(selection, Operand(type_, fields, 8), prod(shape), out, fill)
+
+    def _compress(
+        self, selection: tuple[Operand, Field], source: Operand, size: int, out: Any, fill: Any
+    ) -> None:
+        (test, total), target = selection, view(out)
+        job = composed("Compress", test, source, target, more=(size, out.size))
+        self.launch("select.cu", job.type, ceil_divide(size, _SELECTED_PER_BLOCK), job.fields)
+        if fill is not None:
+            job = composed("Pad", view(fill, out.shape), target)
+            blocks = ceil_divide(out.size, THREADS * job.pack_length)
+            self.launch("select.cu", job.type, blocks, (*job.fields, total, out.size))
+
+    def expand(self, bits: Any, source: Any, background: Any, out: Any) -> None:
+        if not out.size:
+            return
+        test, _ = self._selection(bits, out.shape)
+        parts = test, view(source), view(background, out.shape), view(out)
+        job = composed("Expand", *parts, more=(out.size, source.size))
+        self.launch("select.cu", job.type, ceil_divide(out.size, _SELECTED_PER_BLOCK), job.fields)
+
+    # Summing
+
+    def sum_blend(self, bits: Any, x: Any, y: Any, shape: Shape, out: Any) -> None:
+        sum_to(_blended(bits, x, y, shape), out.dtype, shape, out)
+
+    def sum_expand(self, bits: Any, source: Any, shape: Shape, out: Any) -> None:
+        test, _ = self._selection(bits, shape)
+        sum_to(composed("Expanded", test, view(source), more=(source.size,)), out.dtype, shape, out)
+
+    def count(self, condition: Any, out: Any) -> None:
+        shape, order = condition.shape, None
+        if isinstance(condition, CudaArray):
+            # The order of counting is free, so follow the memory.
+            order = memory_order(condition)
+            own, strides = (
+                tuple(each[axis] for axis in order) for each in (out.shape, out.strides)
+            )
+            out = self.view(out, own, strides)
+        terms = composed("Ones", _operands.condition(condition, shape, order))
+        sum_to(terms, _BYTE, tuple(shape[axis] for axis in order or range(len(shape))), out)
+
+    # Joining and diagonals
+
+    def join(self, pieces: Sequence[Any], axis: int, out: Any) -> None:
+        lengths = [piece.shape[axis] if piece.ndim == out.ndim else 1 for piece in pieces]
+        exchange(out, axis, pieces, lengths, join=True)
+
+    def split(self, source: Any, axis: int, outs: Sequence[Any], lengths: Sequence[int]) -> None:
+        exchange(source, axis, outs, lengths, join=False)
+
+    def embed(self, source: Any, diagonal: Diagonal, out: Any) -> Any:
+        if out is None:
+            out = self.empty(diagonal.shape, source.dtype)
+        order = memory_order(out)
+        if source.size and (target := view(out, order=order)).type.startswith("Dense"):
+            self._embed_in_one_pass(source, diagonal, out, target)
+        else:
+            copy(self, np.zeros((), out.dtype), out)
+            copy(self, source, self.view(out, *diagonal.view_layout(out.strides)))
+        return out
+
+    def _embed_in_one_pass(
+        self, source: Any, diagonal: Diagonal, out: Any, target: Operand
+    ) -> None:
+        shape, steps, start = diagonal.view_layout(tuple(s // target.width for s in out.strides))
+        order = tuple(sorted(range(len(shape)), key=lambda axis: -steps[axis]))
+        axes = merged((shape[axis], steps[axis]) for axis in order) or [(1, 1)]
+        elements, inner = view(source, shape, order), source.size
+        fields = [*elements.fields, *target.fields, out.size, start]
+        for length, step in axes:
+            inner //= length
+            fields += *divider(step), *divider(inner), length
+        tile = _EMBED_TILE_BYTES // target.width
+        job = f"Embed<{elements.type},{len(axes)},{tile}>"
+        self.launch("embed.cu", job, ceil_divide(out.size, tile), fields)
+
+
+def _blended(test: Any, x: Any, y: Any, shape: Shape, order: Shape | None = None) -> Operand:
+    sides = view(x, shape, order), view(y, shape, order)
+    return composed("Blend", _operands.condition(test, shape, order), *sides)

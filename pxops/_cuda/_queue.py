@@ -1,0 +1,87 @@
+"""What one call does to a GPU: the memory it holds, and its allocations and launches in order."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, Protocol, TypeAlias
+
+from pxops._backend import DType, Shape
+from pxops._cuda._compiler import THREADS, Kernel
+from pxops._cuda._driver import Function, Gpu, gpu
+
+# A slot of the queue, and a distance in bytes from the address there.
+Pointer: TypeAlias = tuple[int, int]
+Field: TypeAlias = "int | Pointer"
+NULL = 0
+
+
+class Allocator(Protocol):
+    """The caller's library. An owner is one of its arrays."""
+
+    name: str
+
+    def maker(
+        self, device: int, shape: Shape, dtype: DType, strides: Shape | None
+    ) -> Callable[[], Any]:
+        """A function that allocates such an array on the current stream; None is C order."""
+
+    def address(self, owner: Any) -> int:
+        """Of the first element."""
+
+    def stream(self, device: int) -> int:
+        """The raw handle of the current stream."""
+
+    def stream_owner(self, device: int) -> object:
+        """What keeps that handle valid."""
+
+
+class Launch(NamedTuple):
+    function: Function
+    blocks: int
+    fields: Sequence[Field]
+
+
+class Queue:
+    """Each argument and each allocation takes the next slot, and lives until `close`."""
+
+    def __init__(self, allocator: Allocator, device: int) -> None:
+        self.allocator, self.device, self.stream = allocator, device, allocator.stream(device)
+        # A Mask may read its count on this stream long after the call.
+        self._stream_owner = allocator.stream_owner(device)
+        self.gpu: Gpu = gpu(device)
+        self.owners: list[Any] = []
+        self.addresses: list[int] = []
+        self.makers: list[Callable[[], Any]] = []
+        self.launches: list[Launch] = []
+        # Whether the same makers and launches serve any arguments of the same layouts.
+        self.is_repeatable = True
+
+    def hold(self, owner: Any, address: int) -> int:
+        self.owners.append(owner)
+        self.addresses.append(address)
+        return len(self.owners) - 1
+
+    def allocate(self, shape: Shape, dtype: DType, strides: Shape | None = None) -> int:
+        make = self.allocator.maker(self.device, shape, dtype, strides)
+        owner = make()
+        self.makers.append(make)
+        return self.hold(owner, self.allocator.address(owner))
+
+    def launch(
+        self, file: str, job: str, blocks: int, fields: Sequence[Field], threads: int = THREADS
+    ) -> None:
+        if not blocks:
+            return
+        function = self.gpu.function(Kernel(file, job, len(fields), threads))
+        addresses = self.addresses
+        values = [addresses[f[0]] + f[1] if isinstance(f, tuple) else f for f in fields]
+        self.gpu.launch(function, blocks, self.stream, values)
+        self.launches.append(Launch(function, blocks, fields))
+
+    def read(self, *ranges: tuple[int, int]) -> list[bytes]:
+        self.is_repeatable = False
+        return self.gpu.read(self.stream, *ranges)
+
+    def close(self) -> None:
+        """Let go of the memory. The allocators reuse it in stream order, after the launches."""
+        self.owners.clear()
