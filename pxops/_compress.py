@@ -10,7 +10,7 @@ import numpy as np
 from pxops import _reference
 from pxops._backend import Array, Bits, Condition, Shape
 from pxops._call import Call, cast
-from pxops._cpu import _shortcut
+from pxops._cpu import _mask_shortcut
 from pxops._dtypes import has_kernel
 from pxops._outputs import delivered, output, safe_from, writable
 from pxops._shapes import axis_index, possible, replaced, require_broadcast_to, require_shape
@@ -25,7 +25,7 @@ def compress(condition: Any, a: Any, axis: Any = None, out: Any = None) -> Any:
     array([[2],
            [4]])
     """
-    if out is None and (result := _shortcut.compress(condition, a, axis)) is not None:
+    if out is None and (result := _mask_shortcut.compress(condition, a, axis)) is not None:
         return result
     call = Call("compress", condition, a, out)
     if call.adapter:
@@ -88,7 +88,7 @@ def compress_grad(
 
 def compress_rows(mask: Any, a: Any, *, out: Any = None) -> Any:
     """`Mask.compress`."""
-    if out is None and (result := _shortcut.compress_rows(mask, a)) is not None:
+    if out is None and (result := _mask_shortcut.compress_rows(mask, a)) is not None:
         return result
     call = Call("Mask.compress", mask, a, out)
     if call.adapter:

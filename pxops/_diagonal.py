@@ -9,7 +9,7 @@ import numpy as np
 from pxops import _reference
 from pxops._backend import Array
 from pxops._call import Call
-from pxops._cpu import _shortcut
+from pxops._cpu import _copy_shortcut
 from pxops._dtypes import has_kernel
 from pxops._outputs import checked, delivered, output, safe_from
 from pxops._shapes import Diagonal, diagonal_of, embedded, embedding, require_shape
@@ -27,7 +27,7 @@ def diag_embed(
            [0, 0, 4],
            [0, 0, 0]])
     """
-    if out is None and (result := _shortcut.diag_embed(x, offset, dim1, dim2)) is not None:
+    if out is None and (result := _copy_shortcut.diag_embed(x, offset, dim1, dim2)) is not None:
         return result
     call = Call("diag_embed", x, out)
     if call.adapter:
@@ -57,7 +57,7 @@ def diagonal(a: Any, offset: Any = 0, axis1: Any = 0, axis2: Any = 1, *, copy: b
     >>> px.diagonal(np.array([[1, 2], [3, 4]]), offset=-1)
     array([3])
     """
-    if (result := _shortcut.diagonal(a, offset, axis1, axis2, copy)) is not None:
+    if (result := _copy_shortcut.diagonal(a, offset, axis1, axis2, copy)) is not None:
         return result
     call = Call("diagonal", a)
     if call.adapter:

@@ -11,7 +11,7 @@ import numpy as np
 from pxops import _reference
 from pxops._backend import Array, DType, Shape
 from pxops._call import Call, cast
-from pxops._cpu import _shortcut
+from pxops._cpu import _copy_shortcut
 from pxops._dtypes import PYTHON_NUMBERS, has_kernel
 from pxops._order import c_strides, is_c_contiguous, joined_order
 from pxops._outputs import all_delivered, delivered, listed, output, outputs, safe_from, writable
@@ -30,7 +30,7 @@ def stack(
            [2, 4]])
     """
     if dtype is None and casting == "same_kind":
-        if (result := _shortcut.join(arrays, axis, out, True)) is not None:
+        if (result := _copy_shortcut.join(arrays, axis, out, True)) is not None:
             return result
     return _join("stack", stacked, arrays, axis, out, dtype, casting)
 
@@ -43,7 +43,7 @@ def stack_grad(out_grad: Any, /, axis: Any = 0, *, needs: Any = None, out: Any =
     >>> px.stack_grad(np.array([[1, 3], [2, 4]]), axis=-1)
     (array([1, 2]), array([3, 4]))
     """
-    if needs is None and out is None and (result := _shortcut.slices(out_grad, axis)) is not None:
+    if needs is None and out is None and (result := _copy_shortcut.slices(out_grad, axis)) is not None:
         return result
     call = Call("stack_grad", out_grad, *listed(out))
     if call.adapter:
@@ -57,7 +57,7 @@ def unstack(x: Any, /, *, axis: Any = 0, copy: bool = False) -> Any:
     >>> px.unstack(np.array([[1, 3], [2, 4]]), axis=1, copy=True)
     (array([1, 2]), array([3, 4]))
     """
-    if copy and (result := _shortcut.slices(x, axis)) is not None:
+    if copy and (result := _copy_shortcut.slices(x, axis)) is not None:
         return result
     call = Call("unstack", x)
     if call.adapter:
@@ -107,7 +107,7 @@ def concatenate(
     array([1, 2, 3])
     """
     if dtype is None and casting == "same_kind":
-        if (result := _shortcut.join(arrays, axis, out, False)) is not None:
+        if (result := _copy_shortcut.join(arrays, axis, out, False)) is not None:
             return result
     return _join("concatenate", concatenated, arrays, axis, out, dtype, casting)
 

@@ -10,7 +10,7 @@ import numpy as np
 from pxops import _reference
 from pxops._backend import Bits, Shape
 from pxops._call import Call, cast, selected
-from pxops._cpu import _shortcut
+from pxops._cpu import _mask_shortcut
 from pxops._dtypes import has_kernel
 from pxops._outputs import all_delivered, delivered, listed, output, outputs, safe_from
 from pxops._shapes import broadcast, fixed_size, require_shape, wanted
@@ -31,7 +31,7 @@ def masked_select(
     >>> px.masked_select(x, [True, False], size=3, fill_value=-1)
     array([ 1,  3, -1])
     """
-    if size is None and out is None and (result := _shortcut.masked_select(x, mask)) is not None:
+    if size is None and out is None and (result := _mask_shortcut.masked_select(x, mask)) is not None:
         return result
     call = Call("masked_select", x, mask, fill_value, out)
     if call.adapter:
@@ -62,7 +62,7 @@ def masked_select_grad(
     array([5., 0., 7.])
     """
     if size is None and out is None:
-        if (result := _shortcut.masked_select_grad(x, mask, out_grad)) is not None:
+        if (result := _mask_shortcut.masked_select_grad(x, mask, out_grad)) is not None:
             return result
     call = Call("masked_select_grad", mask, out_grad, out)
     if call.adapter:
@@ -93,7 +93,7 @@ def masked_scatter(x: Any, mask: Any, source: Any, /, *, out: Any = None) -> Any
     >>> px.masked_scatter(np.zeros(4), [True, False, False, True], [7, 8, 9])
     array([7., 0., 0., 8.])
     """
-    if (result := _shortcut.masked_scatter(x, mask, source, out)) is not None:
+    if (result := _mask_shortcut.masked_scatter(x, mask, source, out)) is not None:
         return result
     call = Call("masked_scatter", x, mask, source, out)
     if call.adapter:

@@ -1,0 +1,31 @@
+cimport cython
+from libc.stdint cimport int64_t, uint64_t
+from numpy cimport ndarray
+
+cdef enum:
+    # Bits per count.
+    SPAN = 16384
+
+
+cdef class Packed:
+    cdef readonly tuple shape
+    cdef readonly Py_ssize_t count
+    cdef Py_ssize_t size
+    # Padded with zeros, and followed by a spare word.
+    cdef uint64_t* words
+    # How many bits are set before each span, and in all.
+    cdef int64_t* ranks
+    cdef ndarray storage
+
+    @cython.final
+    cdef Py_ssize_t rank(self, Py_ssize_t place) noexcept nogil
+
+    @cython.final
+    cdef void count_spans(self, Py_ssize_t begin, Py_ssize_t end) noexcept nogil
+
+    @cython.final
+    cdef Packed finished(self)
+
+
+cdef Packed reshaped(Packed bits, tuple shape)
+cdef Packed unwritten(tuple shape, Py_ssize_t size)

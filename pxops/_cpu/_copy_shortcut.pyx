@@ -1,0 +1,138 @@
+"""Shortcuts for joining, splitting and diagonals. They accept or decline as `_mask_shortcut`'s do."""
+
+from cpython.long cimport PyLong_AsLongLongAndOverflow
+from numpy cimport (
+    PyArray_DIM,
+    PyArray_Diagonal,
+    PyArray_NDIM,
+    dtype as DType,
+    import_array,
+    ndarray,
+    npy_intp,
+)
+
+from pxops._cpu._arrays cimport new_array
+from pxops._cpu._box cimport MAX_AXES, Box, box_of
+from pxops._cpu._embed cimport on_diagonal
+from pxops._cpu._join cimport move_pieces
+from pxops._cpu._plain cimport (
+    as_axis,
+    is_apart,
+    is_fit_out,
+    is_like,
+    is_plain,
+    is_possible,
+    runs_in_c_order,
+)
+from pxops._cpu._produce cimport copy
+
+import_array()
+
+
+cdef void _insert(Box* box, int axis, npy_intp length) noexcept:
+    cdef int later
+    for later in range(box.ndim, axis, -1):
+        box.shape[later] = box.shape[later - 1]
+    box.shape[axis] = length
+    box.ndim += 1
+
+
+def join(arrays, axis, out, bint is_stack, /):
+    cdef Box box
+    cdef int index = 0, other
+    cdef double total = 0
+    if type(arrays) is not list and type(arrays) is not tuple:
+        return None
+    # A copy, which no other thread can change.
+    cdef tuple pieces = tuple(arrays)
+    if not pieces or not is_plain(pieces[0]):
+        return None
+    cdef DType dtype = (<ndarray>pieces[0]).descr
+    box_of(&box, <ndarray>pieces[0])
+    if box.ndim + is_stack > MAX_AXES or not as_axis(axis, box.ndim + is_stack, &index):
+        return None
+    for piece in pieces:
+        if not is_like(piece, dtype) or PyArray_NDIM(<ndarray>piece) != box.ndim:
+            return None
+        if out is None and not runs_in_c_order(piece):
+            return None
+        for other in range(box.ndim):
+            if PyArray_DIM(<ndarray>piece, other) != box.shape[other] and (is_stack or other != index):
+                return None
+        total += 1 if is_stack else PyArray_DIM(<ndarray>piece, index)
+    if total > 2.0**52:
+        return None
+    if is_stack:
+        _insert(&box, index, 0)
+    box.shape[index] = <npy_intp>total
+    if not is_possible(&box):
+        return None
+    if out is None:
+        out = new_array(box.ndim, box.shape, dtype)
+    elif not (is_fit_out(out, &box, dtype) and all([is_apart(out, piece) for piece in pieces])):
+        return None
+    move_pieces(<ndarray>out, index, pieces, None, True)
+    return out
+
+
+def slices(a, axis, /):
+    cdef Box box
+    cdef int index = 0, later
+    if not (is_plain(a) and as_axis(axis, PyArray_NDIM(<ndarray>a), &index)):
+        return None
+    cdef ndarray source = <ndarray>a
+    cdef Py_ssize_t count = PyArray_DIM(source, index)
+    box_of(&box, source)
+    for later in range(index + 1, box.ndim):
+        box.shape[later - 1] = box.shape[later]
+    cdef list made = [None] * count
+    for count in range(len(made)):
+        made[count] = new_array(box.ndim - 1, box.shape, source.descr)
+    cdef tuple outs = tuple(made)
+    move_pieces(source, index, outs, None, False)
+    return outs
+
+
+cdef bint _as_offset(value, Py_ssize_t* offset) noexcept:
+    cdef int overflow = 0
+    if type(value) is not int:
+        return False
+    offset[0] = PyLong_AsLongLongAndOverflow(value, &overflow)
+    return not overflow and -(1 << 30) < offset[0] < 1 << 30
+
+
+cdef bint _as_axes(first, second, int ndim, int* axes) noexcept:
+    return as_axis(first, ndim, axes) and as_axis(second, ndim, axes + 1) and axes[0] != axes[1]
+
+
+def diag_embed(x, offset, dim1, dim2, /):
+    cdef Box box
+    cdef Py_ssize_t shift = 0
+    cdef int[2] axes
+    if not (is_plain(x) and _as_offset(offset, &shift)):
+        return None
+    box_of(&box, <ndarray>x)
+    if not (0 < box.ndim < MAX_AXES and _as_axes(dim1, dim2, box.ndim + 1, axes) and is_possible(&box)):
+        return None
+    box.ndim -= 1
+    cdef npy_intp side = box.shape[box.ndim] + abs(shift)
+    _insert(&box, min(axes[0], axes[1]), side)
+    _insert(&box, max(axes[0], axes[1]), side)
+    if not is_possible(&box):
+        return None
+    return on_diagonal(<ndarray>x, &box, shift, axes[0], axes[1], None)
+
+
+def diagonal(a, offset, axis1, axis2, copies, /):
+    cdef Py_ssize_t shift = 0
+    cdef int[2] axes
+    if not (is_plain(a) and _as_offset(offset, &shift)):
+        return None
+    if not _as_axes(axis1, axis2, PyArray_NDIM(<ndarray>a), axes):
+        return None
+    cdef ndarray view = <ndarray>PyArray_Diagonal(<ndarray>a, shift, axes[0], axes[1])
+    if not copies:
+        return view
+    cdef ndarray out = new_array(PyArray_NDIM(view), view.shape, view.descr)
+    copy(view, out)
+    return out

@@ -1,0 +1,107 @@
+"""Small contiguous calls, straight to a C kernel: no job, no scratch from the heap, no threads."""
+
+from libc.stdint cimport int64_t, uint64_t
+from libc.string cimport memcpy
+from numpy cimport PyArray_BYTES, PyArray_IS_C_CONTIGUOUS, PyArray_ITEMSIZE, PyArray_SIZE
+from numpy cimport import_array, npy_intp
+
+from pxops._cpu cimport _team
+from pxops._cpu._arrays cimport new_array, significant_bits
+from pxops._cpu._bits cimport Packed
+from pxops._cpu._isa cimport Operand, kernels, width_index
+
+import_array()
+
+cdef enum:
+    SMALL = 16384
+    WORDS = SMALL // 64
+    # The 64-bit words in 64 of the widest elements.
+    CONSTANT_WORDS = 128
+
+
+cdef bint is_small(Py_ssize_t n, operand) noexcept:
+    """Whether an array or bits are n contiguous elements, and few enough."""
+    if n > SMALL or _team.is_forced:
+        return False
+    if type(operand) is ndarray:
+        return PyArray_IS_C_CONTIGUOUS(<ndarray>operand) and PyArray_SIZE(<ndarray>operand) == n
+    return (<Packed>operand).size == n
+
+
+cdef bint is_small_or_scalar(Py_ssize_t n, ndarray operand) noexcept:
+    return PyArray_SIZE(operand) == 1 or is_small(n, operand)
+
+
+cdef const uint64_t* _bits(condition, Py_ssize_t n, uint64_t* spare) noexcept:
+    if type(condition) is not ndarray:
+        return (<Packed>condition).words
+    cdef ndarray array = <ndarray>condition
+    kernels.pack[width_index(PyArray_ITEMSIZE(array))](
+        spare, PyArray_BYTES(array), n, significant_bits(array)
+    )
+    return spare
+
+
+cdef Operand _operand(ndarray array, Py_ssize_t n, uint64_t* spare) noexcept:
+    cdef Py_ssize_t width = PyArray_ITEMSIZE(array), filled = width, index
+    cdef uint64_t[2] halves = [0, 0]
+    if PyArray_SIZE(array) == n:
+        return Operand(PyArray_BYTES(array), 64 * width)
+    memcpy(halves, PyArray_BYTES(array), width)
+    while filled < 8:
+        halves[0] |= halves[0] << 8 * filled
+        filled *= 2
+    for index in range(4 * width):
+        spare[2 * index], spare[2 * index + 1] = halves[0], halves[width == 16]
+    return Operand(<char*>spare, 0)
+
+
+cdef void blend(condition, ndarray x, ndarray y, ndarray out) noexcept:
+    cdef uint64_t[WORDS] bits
+    cdef uint64_t[CONSTANT_WORDS] first, second
+    cdef Py_ssize_t n = PyArray_SIZE(out)
+    kernels.blend[width_index(PyArray_ITEMSIZE(out))](
+        PyArray_BYTES(out), _bits(condition, n, bits), _operand(x, n, first), _operand(y, n, second), n
+    )
+
+
+cdef ndarray compress(condition, ndarray source):
+    cdef uint64_t[WORDS] spare
+    cdef Py_ssize_t n = PyArray_SIZE(source)
+    cdef const uint64_t* bits = _bits(condition, n, spare)
+    cdef npy_intp found = kernels.count(bits, n)
+    cdef ndarray out = new_array(1, &found, source.descr)
+    kernels.compress[width_index(PyArray_ITEMSIZE(out))](
+        PyArray_BYTES(out), bits, PyArray_BYTES(source), found, n
+    )
+    return out
+
+
+cdef bint expand(condition, ndarray source, ndarray background, ndarray out, bint is_exact) noexcept:
+    """Writes nothing and returns False if `source` is too short or, with `is_exact`, too long."""
+    cdef uint64_t[WORDS] spare
+    cdef uint64_t[CONSTANT_WORDS] constant
+    cdef Py_ssize_t n = PyArray_SIZE(out)
+    cdef const uint64_t* bits = _bits(condition, n, spare)
+    cdef Py_ssize_t found = kernels.count(bits, n)
+    if PyArray_SIZE(source) < found or (is_exact and PyArray_SIZE(source) > found):
+        return False
+    kernels.expand[width_index(PyArray_ITEMSIZE(out))](
+        PyArray_BYTES(out), bits, PyArray_BYTES(source), _operand(background, n, constant), found, n
+    )
+    return True
+
+
+cdef ndarray indices(condition, Py_ssize_t n, DType dtype):
+    cdef uint64_t[WORDS] spare
+    cdef const uint64_t* bits = _bits(condition, n, spare)
+    cdef npy_intp found = kernels.count(bits, n)
+    cdef ndarray out = new_array(1, &found, dtype)
+    kernels.indices(<int64_t*>PyArray_BYTES(out), bits, 0, found, n)
+    return out
+
+
+cdef Py_ssize_t count(ndarray array) noexcept:
+    cdef uint64_t[WORDS] spare
+    cdef Py_ssize_t n = PyArray_SIZE(array)
+    return kernels.count(_bits(array, n, spare), n)

@@ -1,0 +1,129 @@
+"""Zeros with values on a diagonal, in one pass over the result."""
+
+cimport cython
+from cpython.ref cimport Py_INCREF
+from libc.string cimport memset
+from numpy cimport (
+    PyArray_BYTES,
+    PyArray_DIM,
+    PyArray_ITEMSIZE,
+    PyArray_NDIM,
+    PyArray_SIZE,
+    PyArray_STRIDE,
+    dtype as DType,
+    import_array,
+    npy_intp,
+)
+
+from pxops._cpu._arrays cimport new_array
+from pxops._cpu._box cimport MAX_AXES, box_of_shape, in_memory_order
+from pxops._cpu._layout cimport Layout, add_axis, begin, fetch, walk
+from pxops._cpu._plane cimport copy_plane
+from pxops._cpu._produce cimport Producer, write
+from pxops._cpu._team cimport BLOCK_BYTES, FIRST, Scratch, buffer
+
+import_array()
+
+
+cdef extern from "numpy/arrayobject.h":
+    # Takes over a reference to the dtype.
+    object PyArray_Zeros(int, const npy_intp*, DType, int)
+
+
+# From this size malloc always takes fresh pages, which the system has zeroed already.
+cdef double FRESH_BYTES = 32 << 20
+
+
+@cython.final
+cdef class Embed(Producer):
+    cdef Layout source
+    # Where each value goes, in rising order, as bytes after `start` in a dense box.
+    cdef Layout places
+    cdef Py_ssize_t start
+    cdef bint is_empty, is_zeroed
+
+    cdef const char* make(
+        self, Py_ssize_t first, Py_ssize_t n, char* spare, Scratch* scratch
+    ) noexcept nogil:
+        cdef Py_ssize_t low = first * self.width - self.start
+        cdef Py_ssize_t rank = self._before(low), count = self._before(low + n * self.width) - rank
+        if not self.is_zeroed:
+            memset(spare, 0, n * self.width)
+        if count:
+            walk(
+                &self.places,
+                <char*>(<size_t>spare - <size_t>low),
+                rank,
+                count,
+                fetch(&self.source, rank, count, buffer(scratch, FIRST)),
+                self.width,
+                copy_plane,
+            )
+        return spare
+
+    cdef Py_ssize_t _before(self, Py_ssize_t place) noexcept nogil:
+        """How many values go before this byte."""
+        cdef Py_ssize_t count = 0, steps
+        cdef int axis
+        if place <= 0 or self.is_empty:
+            return 0
+        for axis in range(self.places.ndim):
+            steps = place // self.places.stride[axis]
+            if steps >= self.places.shape[axis]:
+                return count + self.places.shape[axis] * self.places.inner[axis]
+            count += steps * self.places.inner[axis]
+            place -= steps * self.places.stride[axis]
+        return count + (place > 0)
+
+
+cdef Embed _embedding(ndarray source, const Box* box, Py_ssize_t offset, int axis1, int axis2):
+    cdef Embed self = Embed.__new__(Embed)
+    cdef Py_ssize_t[MAX_AXES] steps
+    cdef Py_ssize_t step = PyArray_ITEMSIZE(source)
+    cdef int index, axis, own
+    cdef bint has_diagonal = False
+    self.width, self.block_bytes, self.is_empty = step, BLOCK_BYTES, PyArray_SIZE(source) == 0
+    if self.is_empty:
+        return self
+    for index in reversed(range(box.ndim)):
+        steps[box.axis[index]] = step
+        step *= box.shape[index]
+    self.start = offset * steps[axis2] if offset > 0 else -offset * steps[axis1]
+    begin(&self.source, PyArray_BYTES(source), self.width)
+    begin(&self.places, NULL, self.width)
+    for index in range(box.ndim):
+        axis = box.axis[index]
+        if axis != axis1 and axis != axis2:
+            own, step = axis - (axis > axis1) - (axis > axis2), steps[axis]
+        elif not has_diagonal:
+            own, step, has_diagonal = PyArray_NDIM(source) - 1, steps[axis1] + steps[axis2], True
+        else:
+            continue
+        add_axis(&self.source, PyArray_DIM(source, own), PyArray_STRIDE(source, own))
+        add_axis(&self.places, PyArray_DIM(source, own), step)
+    return self
+
+
+cdef ndarray on_diagonal(
+    ndarray source, Box* box, Py_ssize_t offset, int axis1, int axis2, ndarray out
+):
+    """`box` is the result's shape in C order, and `out` is None for a new result."""
+    cdef bint is_zeroed = out is None and box.size * <double>PyArray_ITEMSIZE(source) >= FRESH_BYTES
+    if is_zeroed:
+        Py_INCREF(source.descr)
+        out = PyArray_Zeros(box.ndim, box.shape, source.descr, 0)
+    elif out is None:
+        out = new_array(box.ndim, box.shape, source.descr)
+    else:
+        in_memory_order(box, out)
+    cdef Embed producer = _embedding(source, box, offset, axis1, axis2)
+    producer.is_zeroed = is_zeroed
+    write(producer, out, box)
+    return out
+
+
+def embed(ndarray source, diagonal, ndarray out):
+    cdef Box box
+    box_of_shape(&box, diagonal.shape)
+    offset = diagonal.offset if PyArray_SIZE(source) else 0
+    return on_diagonal(source, &box, offset, diagonal.axis1, diagonal.axis2, out)

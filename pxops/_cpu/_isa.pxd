@@ -1,0 +1,43 @@
+from libc.stdint cimport int64_t, uint64_t
+
+
+cdef extern from "kernels.h" nogil:
+    enum:
+        PX_MAX_ISAS
+        PX_UNRAVEL_LIMIT
+
+    ctypedef struct Operand "px_operand":
+        const char* data
+        size_t step
+
+    ctypedef struct Kernels "px_kernels":
+        const char* name
+        size_t (*count)(const uint64_t*, size_t) noexcept nogil
+        void (*pack[5])(uint64_t*, const char*, size_t, uint64_t) noexcept nogil
+        void (*blend[5])(char*, const uint64_t*, Operand, Operand, size_t) noexcept nogil
+        void (*compress[5])(char*, const uint64_t*, const char*, size_t, size_t) noexcept nogil
+        void (*expand[5])(
+            char*, const uint64_t*, const char*, Operand, size_t, size_t
+        ) noexcept nogil
+        void (*indices)(int64_t*, const uint64_t*, int64_t, size_t, size_t) noexcept nogil
+        void (*unravel)(int64_t*, int64_t*, int64_t, int64_t, size_t) noexcept nogil
+        void (*copy_rows)(char*, ptrdiff_t, const char*, ptrdiff_t, size_t, size_t) noexcept nogil
+        void (*compress_rows)(
+            char*, const uint64_t*, const char*, ptrdiff_t, size_t, size_t
+        ) noexcept nogil
+        void (*interleave[5])(char*, ptrdiff_t, char**, size_t, size_t) noexcept nogil
+        void (*deinterleave[5])(char*, ptrdiff_t, char**, size_t, size_t) noexcept nogil
+
+    size_t px_available_kernels(const Kernels** tables)
+    size_t width_index "px_width_index"(size_t width)
+    size_t lowest_bit "px_lowest"(uint64_t word)
+    uint64_t low_bits "px_low_bits"(size_t n)
+    uint64_t word_at "px_word_at"(const uint64_t* bits, size_t first, size_t n)
+
+
+# The table in force.
+cdef const Kernels* kernels
+
+
+cdef inline bint is_kernel_width(Py_ssize_t width) noexcept nogil:
+    return 0 < width <= 16 and not width & (width - 1)

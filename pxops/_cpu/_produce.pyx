@@ -1,0 +1,203 @@
+"""Producers make the values of a box block by block: read, blended or expanded. `Write` puts them
+into an array of any layout."""
+
+cimport cython
+from libc.stdint cimport uint64_t
+from libc.string cimport memcpy, memset
+from numpy cimport PyArray_SIZE, import_array
+
+from pxops._cpu._bits cimport Packed
+from pxops._cpu._box cimport box_of, in_memory_order
+from pxops._cpu._isa cimport kernels, width_index
+from pxops._cpu._layout cimport (
+    block_bytes_for,
+    describe,
+    describe_flat,
+    fetch,
+    is_constant,
+    operand,
+    room,
+    store,
+)
+from pxops._cpu._selector cimport selector_for, spread
+from pxops._cpu._team cimport BITS, FIRST, SECOND, TARGET, buffer, grain_for
+
+import_array()
+
+
+cdef class Producer:
+    cdef const char* make(
+        self, Py_ssize_t first, Py_ssize_t n, char* spare, Scratch* scratch
+    ) noexcept nogil:
+        """Where the values lie, or made in `spare`. At most `block_bytes` of them."""
+        return NULL
+
+
+cdef void _reads(Producer producer, const Layout* layout) noexcept:
+    producer.width = layout.width
+    producer.block_bytes = max(producer.block_bytes, block_bytes_for(layout))
+    producer.traffic += 0 if is_constant(layout) else layout.width
+
+
+@cython.final
+cdef class Read(Producer):
+    cdef Layout source
+
+    cdef const char* make(
+        self, Py_ssize_t first, Py_ssize_t n, char* spare, Scratch* scratch
+    ) noexcept nogil:
+        return fetch(&self.source, first, n, spare)
+
+
+cdef Producer reading(ndarray source, const Box* box):
+    cdef Read self = Read.__new__(Read)
+    describe(&self.source, source, box)
+    _reads(self, &self.source)
+    return self
+
+
+@cython.final
+cdef class Blend(Producer):
+    cdef Selector selector
+    cdef Layout x, y
+
+    cdef const char* make(
+        self, Py_ssize_t first, Py_ssize_t n, char* spare, Scratch* scratch
+    ) noexcept nogil:
+        kernels.blend[width_index(self.width)](
+            spare,
+            self.selector.read(first, n, <uint64_t*>buffer(scratch, BITS), scratch),
+            operand(&self.x, first, n, buffer(scratch, FIRST)),
+            operand(&self.y, first, n, buffer(scratch, SECOND)),
+            n,
+        )
+        return spare
+
+
+cdef Producer blending(Selector selector, ndarray x, ndarray y, const Box* box):
+    cdef Blend self = Blend.__new__(Blend)
+    self.selector, self.block_bytes, self.traffic = selector, selector.block_bytes, selector.traffic
+    describe(&self.x, x, box)
+    describe(&self.y, y, box)
+    _reads(self, &self.x)
+    _reads(self, &self.y)
+    return self
+
+
+@cython.final
+cdef class Expand(Producer):
+    cdef Spread selector
+    cdef Layout source, background
+    cdef Py_ssize_t available
+
+    cdef const char* make(
+        self, Py_ssize_t first, Py_ssize_t n, char* spare, Scratch* scratch
+    ) noexcept nogil:
+        cdef uint64_t* spare_bits = <uint64_t*>buffer(scratch, BITS)
+        cdef const uint64_t* bits = self.selector.read(first, n, spare_bits, scratch)
+        cdef Py_ssize_t count = kernels.count(bits, n)
+        cdef Py_ssize_t rank = scratch.rank if scratch.rank_at == first else self.selector.rank(first)
+        scratch.rank_at, scratch.rank = first + n, rank + count
+        kernels.expand[width_index(self.width)](
+            spare,
+            bits,
+            self._values(rank, count, buffer(scratch, FIRST)),
+            operand(&self.background, first, n, buffer(scratch, SECOND)),
+            count,
+            n,
+        )
+        return spare
+
+    cdef const char* _values(self, Py_ssize_t rank, Py_ssize_t count, char* spare) noexcept nogil:
+        """The source's next values, and zeros once it runs out."""
+        cdef Py_ssize_t present = max(0, min(count, self.available - rank))
+        cdef const char* values = fetch(&self.source, rank, present, spare) if present else spare
+        if present == count:
+            return values
+        if values != spare:
+            memcpy(spare, values, present * self.width)
+        memset(spare + present * self.width, 0, (count - present) * self.width)
+        return spare
+
+
+cdef Producer expanding(Spread selector, ndarray source, ndarray background, const Box* box):
+    cdef Expand self = Expand.__new__(Expand)
+    self.selector, self.available = selector, PyArray_SIZE(source)
+    describe_flat(&self.source, source)
+    describe(&self.background, background, box)
+    _reads(self, &self.source)
+    _reads(self, &self.background)
+    return self
+
+
+cdef class Write(Job):
+    cdef void work(self, Py_ssize_t begin, Py_ssize_t end, Scratch* scratch) noexcept nogil:
+        cdef Py_ssize_t first = self.start + begin, n
+        cdef char* target
+        while first < self.start + end:
+            n = min(self.start + end - first, self.block)
+            target = room(&self.out, first, n, buffer(scratch, TARGET))
+            store(&self.out, first, n, self.producer.make(first, n, target, scratch))
+            first += n
+
+    cdef int run_from(self, Py_ssize_t start, Py_ssize_t end) except -1:
+        self.start = start
+        return self.run(
+            end - start, grain_for(self.block), (end - start) * (self.producer.traffic + self.out.width)
+        )
+
+
+cdef Write writing(Producer producer, ndarray out, const Box* box):
+    cdef Write self = Write.__new__(Write)
+    describe(&self.out, out, box)
+    self.producer = producer
+    self.block_bytes = max(producer.block_bytes, block_bytes_for(&self.out))
+    self.block = self.block_bytes // producer.width
+    return self
+
+
+cdef int write(Producer producer, ndarray out, const Box* box) except -1:
+    return writing(producer, out, box).run_from(0, box.size)
+
+
+@cython.final
+cdef class WriteBoth(Job):
+    """Block by block, so that what both read comes from memory once."""
+
+    cdef Write first, second
+
+    cdef void work(self, Py_ssize_t begin, Py_ssize_t end, Scratch* scratch) noexcept nogil:
+        cdef Py_ssize_t stop
+        while begin < end:
+            stop = min(begin + self.first.block, end)
+            self.first.work(begin, stop, scratch)
+            self.second.work(begin, stop, scratch)
+            begin = stop
+
+
+cdef int write_both(Write first, Write second, Py_ssize_t size) except -1:
+    cdef WriteBoth job = WriteBoth.__new__(WriteBoth)
+    job.first, job.second = first, second
+    job.block_bytes = max(first.block_bytes, second.block_bytes)
+    return job.run(size, grain_for(first.block), size * 3.0 * first.out.width)
+
+
+cpdef void copy(ndarray source, ndarray out) except *:
+    cdef Box box
+    in_memory_order(&box, out)
+    write(reading(source, &box), out, &box)
+
+
+cpdef void blend(condition, ndarray x, ndarray y, ndarray out) except *:
+    cdef Box box
+    if isinstance(condition, Packed):
+        box_of(&box, out)
+    else:
+        in_memory_order(&box, out)
+    write(blending(selector_for(condition, &box), x, y, &box), out, &box)
+
+
+def expand(Packed bits, ndarray source, ndarray background, ndarray out):
+    cdef Box box
+    box_of(&box, out)
+    write(expanding(spread(bits, &box), source, background, &box), out, &box)

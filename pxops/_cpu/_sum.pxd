@@ -1,0 +1,7 @@
+from numpy cimport ndarray
+
+from pxops._cpu._box cimport Box
+from pxops._cpu._produce cimport Producer
+
+
+cdef int sum_into(ndarray out, Producer producer, const Box* box) except -1

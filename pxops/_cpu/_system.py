@@ -1,0 +1,61 @@
+"""What Linux says about this process and its CPUs. Elsewhere nothing is known."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Iterator
+
+_FORKED_WITHOUT_EXEC = 0x40
+
+
+def _read(*path: str) -> str:
+    try:
+        with open(os.path.join(*path), "rb") as file:
+            return os.fsdecode(file.read())
+    except OSError:
+        return ""
+
+
+def _cgroup_folders(root: str) -> Iterator[str]:
+    """This process's CPU cgroups and their ancestors, any of which may hold a quota."""
+    for line in _read(root, "proc/self/cgroup").splitlines():
+        controllers, _, path = line.partition(":")[2].partition(":")
+        if controllers and "cpu" not in controllers.split(","):
+            continue
+        parts = [part for part in path.split("/") if part]
+        for mount in {controllers, controllers and "cpu"}:
+            for depth in range(len(parts) + 1):
+                yield os.path.join(root, "sys/fs/cgroup", mount, *parts[:depth])
+
+
+def quota(root: str = "/") -> int | None:
+    """The container's CPU quota, rounded up."""
+    quotas = []
+    for folder in _cgroup_folders(root):
+        text = _read(folder, "cpu.max") or " ".join(
+            _read(folder, name) for name in ("cpu.cfs_quota_us", "cpu.cfs_period_us")
+        )
+        match text.split():
+            case [allowed, period] if allowed.isdecimal() and period.isdecimal() and int(period):
+                quotas.append(max(1, -(-int(allowed) // int(period))))
+    return min(quotas, default=None)
+
+
+def was_forked() -> bool:
+    """Whether this process is a copy of its parent."""
+    fields = _read("/proc/self/stat").rpartition(")")[2].split()
+    return len(fields) > 6 and bool(int(fields[6]) & _FORKED_WITHOUT_EXEC)
+
+
+def spare_seconds() -> float:
+    """A running total of the time that other processes leave unused on the CPUs that are ours."""
+    if sys.platform != "linux":
+        return 0.0
+    ours = {f"cpu{cpu}" for cpu in os.sched_getaffinity(0)}
+    ticks = 0
+    for line in _read("/proc/stat").partition("\nintr")[0].splitlines():
+        fields = line.split()
+        if len(fields) > 5 and fields[0] in ours:
+            ticks += int(fields[4]) + int(fields[5])
+    return ticks / os.sysconf("SC_CLK_TCK") + sum(os.times()[:2])

@@ -1,0 +1,94 @@
+"""Builds the CPU back end. The metadata is in pyproject.toml.
+
+PXOPS_SANITIZE=1 builds with ASan, UBSan and Cython's bounds checks.
+"""
+
+import os
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy
+from Cython.Build import cythonize
+from setuptools import Extension, setup
+from setuptools.command.build_ext import build_ext
+from setuptools.errors import CompileError, LinkError
+
+SANITIZE = os.environ.get("PXOPS_SANITIZE", "0") not in ("", "0")
+CPU = Path("pxops/_cpu")
+# The other modules reach the C core through these two.
+C_SOURCES = {
+    "_isa": ["dispatch.c", "shuffles.c", "scalar.c", "avx2.c", "neon.c"],
+    "_selector": ["broadcast_bits.c"],
+}
+OPENMP_PROBE = "#include <omp.h>\nint main(void) { return omp_get_max_threads() < 1; }\n"
+
+
+def extension(source: Path) -> Extension:
+    return Extension(
+        f"pxops._cpu.{source.stem}",
+        [source.as_posix(), *(f"src_c/{name}" for name in C_SOURCES.get(source.stem, []))],
+        depends=[path.as_posix() for path in (*Path("src_c").glob("*.h"), *CPU.glob("*.h"))],
+        include_dirs=["src_c", CPU.as_posix(), numpy.get_include()],
+        define_macros=[
+            ("NPY_NO_DEPRECATED_API", "NPY_2_1_API_VERSION"),
+            ("NPY_TARGET_VERSION", "NPY_2_1_API_VERSION"),
+        ],
+    )
+
+
+class BuildExtensions(build_ext):
+    def finalize_options(self) -> None:
+        super().finalize_options()
+        self.parallel = self.parallel or True
+
+    def build_extensions(self) -> None:
+        is_msvc = self.compiler.compiler_type == "msvc"
+        flags = ["/O2", "/std:c11"] if is_msvc else ["-O3", "-g0", "-ffp-contract=off"]
+        linked = []
+        if SANITIZE:
+            linked = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
+            flags += [*linked, "-O1", "-g1", "-fno-wrapv"]
+        openmp = ["/openmp"] if is_msvc else ["-fopenmp"]
+        openmp_linked = [] if is_msvc else openmp
+        # On macOS a second libomp beside torch's crashes the process.
+        has_openmp = sys.platform != "darwin" and self.builds_openmp(openmp, openmp_linked)
+        if not has_openmp:
+            self.warn("building without OpenMP: every call will run on one thread")
+        for module in self.extensions:
+            is_threaded = has_openmp and module.name.endswith("._team")
+            module.extra_compile_args = flags + openmp * is_threaded
+            module.extra_link_args = linked + openmp_linked * is_threaded
+        super().build_extensions()
+
+    def builds_openmp(self, flags: list[str], linked: list[str]) -> bool:
+        with tempfile.TemporaryDirectory() as folder:
+            source = Path(folder, "probe.c")
+            source.write_text(OPENMP_PROBE)
+            try:
+                objects = self.compiler.compile([str(source)], folder, extra_postargs=flags)
+                self.compiler.link_executable(objects, "probe", folder, extra_postargs=linked)
+            except (CompileError, LinkError):
+                return False
+        return True
+
+
+setup(
+    cmdclass={"build_ext": BuildExtensions},
+    # Objects do not record the compiler or flags that made them.
+    options={"build_ext": {"force": SANITIZE}},
+    ext_modules=cythonize(
+        [extension(source) for source in sorted(CPU.glob("*.pyx"))],
+        build_dir="build/checked" if SANITIZE else "build/cython",
+        compiler_directives={
+            "language_level": 3,
+            "boundscheck": SANITIZE,
+            "wraparound": False,
+            "initializedcheck": False,
+            "cdivision": True,
+            "binding": False,
+            "auto_pickle": False,
+            "freethreading_compatible": True,
+        },
+    ),
+)

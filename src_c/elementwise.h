@@ -1,0 +1,74 @@
+/* Branch-free steps on up to 64 elements, one at a time: the portable kernels' whole work, and
+ * every instruction set's tails. */
+#ifndef PX_ELEMENTWISE_H
+#define PX_ELEMENTWISE_H
+
+#include "portable.h"
+
+PX_INLINE uint64_t pack_each(const char *source, size_t n, uint64_t significant, size_t width) {
+    uint64_t word = 0;
+    for (size_t i = 0; i < n; i++) {
+        uint64_t halves[2] = {0, 0};
+        memcpy(halves, source + i * width, width);
+        word |= (uint64_t)(((halves[0] | halves[1]) & significant) != 0) << i;
+    }
+    return word;
+}
+
+/* By arithmetic, since compilers turn `bit ? x : y` on memory into a branch. */
+PX_INLINE void choose(char *out, uint64_t bit, const char *x, const char *y, size_t width) {
+    for (size_t part = 0; part < width; part += 8) {
+        uint64_t a = 0, b = 0;
+        memcpy(&a, x + part, px_min(width, 8));
+        memcpy(&b, y + part, px_min(width, 8));
+        b ^= (a ^ b) & (0 - bit);
+        memcpy(out + part, &b, px_min(width, 8));
+    }
+}
+
+PX_INLINE void blend_each(char *out, uint64_t word, const char *x, const char *y, size_t n,
+                          size_t width) {
+    for (size_t at = 0; at < n * width; at += width, word >>= 1)
+        choose(out + at, word & 1, x + at, y + at, width);
+}
+
+/* The next three visit only the set bits. */
+PX_INLINE void compress_each(char *out, uint64_t word, const char *source, size_t width) {
+    for (; word; word &= word - 1, out += width)
+        memcpy(out, source + px_lowest(word) * width, width);
+}
+
+PX_INLINE void expand_each(char *out, uint64_t word, const char *source, const char *background,
+                           size_t n, size_t width) {
+    if (out != background)
+        memcpy(out, background, n * width);
+    for (; word; word &= word - 1, source += width)
+        memcpy(out + px_lowest(word) * width, source, width);
+}
+
+PX_INLINE void index_each(int64_t *out, uint64_t word, int64_t first) {
+    for (; word; word &= word - 1)
+        *out++ = first + (int64_t)px_lowest(word);
+}
+
+/* A transpose takes this much of one column before the next, so that it uses whole cache lines. */
+#define BAND_BYTES 128
+
+PX_INLINE void move(char *row, char *column, size_t bytes, bool to_rows) {
+    memcpy(to_rows ? row : column, to_rows ? column : row, bytes);
+}
+
+/* An interleave or a deinterleave, from row `first` on. */
+PX_INLINE void transpose_each(char *rows, ptrdiff_t stride, char *const *columns, size_t k,
+                              size_t first, size_t n, size_t width, bool to_rows) {
+    for (; first < n; first += BAND_BYTES / width) {
+        size_t last = px_min(first + BAND_BYTES / width, n);
+        for (size_t j = 0; j < k; j++) {
+            char *column = columns[j];
+            for (size_t i = first; i < last; i++)
+                move(rows + (ptrdiff_t)i * stride + j * width, column + i * width, width, to_rows);
+        }
+    }
+}
+
+#endif

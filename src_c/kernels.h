@@ -1,0 +1,60 @@
+/* The kernels: loops over pointers and counts, in one table per instruction set.
+ *
+ * A kernel touches only the bytes that its arguments describe, at any alignment. Bits lie least
+ * first in 64-bit words; those beyond `n` in the last word are ignored. A slot with five entries
+ * is indexed by px_width_index: elements of 1, 2, 4, 8 and 16 bytes.
+ */
+#ifndef PX_KERNELS_H
+#define PX_KERNELS_H
+
+#include "portable.h"
+
+/* Elements that lie `step` bytes further for each 64 of them. A step of 0 repeats the first 64. */
+typedef struct {
+    const char *data;
+    size_t step;
+} px_operand;
+
+/* The flat indices that `unravel` takes are below this. */
+#define PX_UNRAVEL_LIMIT 16384
+
+typedef struct {
+    const char *name;
+
+    size_t (*count)(const uint64_t *bits, size_t n);
+
+    /* An element is true if it shares a bit with `significant`, a pattern that repeats every
+     * 8 bytes. Clears the rest of the last word. */
+    void (*pack[5])(uint64_t *bits, const char *source, size_t n, uint64_t significant);
+
+    /* `out` may be exactly x or y. */
+    void (*blend[5])(char *out, const uint64_t *bits, px_operand x, px_operand y, size_t n);
+
+    /* In these, `count` is the number of set bits. `out` may be exactly `background`. */
+    void (*compress[5])(char *out, const uint64_t *bits, const char *source, size_t count,
+                        size_t n);
+    void (*expand[5])(char *out, const uint64_t *bits, const char *source, px_operand background,
+                      size_t count, size_t n);
+    void (*indices)(int64_t *out, const uint64_t *bits, int64_t first, size_t count, size_t n);
+
+    /* Adds `start` (below `length`) to each flat index and divides by `length`. The remainder
+     * goes to `coordinates`, and the quotient replaces the index. */
+    void (*unravel)(int64_t *coordinates, int64_t *flat, int64_t start, int64_t length, size_t n);
+
+    /* Rows of any size: all n of them, or the selected ones into a dense `out`. */
+    void (*copy_rows)(char *out, ptrdiff_t out_stride, const char *source, ptrdiff_t stride,
+                      size_t row_bytes, size_t n);
+    void (*compress_rows)(char *out, const uint64_t *bits, const char *source, ptrdiff_t stride,
+                          size_t row_bytes, size_t n);
+
+    /* Between k dense columns of n elements and n rows of k elements, `stride` bytes apart. */
+    void (*interleave[5])(char *rows, ptrdiff_t stride, char *const *columns, size_t k, size_t n);
+    void (*deinterleave[5])(char *rows, ptrdiff_t stride, char *const *columns, size_t k, size_t n);
+} px_kernels;
+
+/* Fills `tables` with those that this CPU can run, the portable one first and the best last, and
+ * returns their number. Call it once, before any kernel. */
+#define PX_MAX_ISAS 2
+size_t px_available_kernels(const px_kernels **tables);
+
+#endif

@@ -1,0 +1,112 @@
+/* Each instruction set's kernels against the portable ones, at every tail length and many
+ * densities. Whole buffers are compared, so a write past the end shows. */
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "kernels.h"
+
+enum { MAX_N = 700, MAX_COLUMNS = 35, BYTES = 64 * 1024 };
+
+static const px_kernels *tables[PX_MAX_ISAS];
+static uint64_t bits[MAX_N / 64 + 1];
+static char x[BYTES], y[BYTES];
+static int64_t outs[2][BYTES / 8];
+static long checks;
+
+static uint64_t random_word(void) {
+    static uint64_t state = 88172645463325252u;
+    state ^= state << 13;
+    state ^= state >> 7;
+    return state ^= state << 17;
+}
+
+/* Runs `call` with each table as `k`, on equal noise in `out`. */
+#define SAME(call, bytes)                                                                          \
+    do {                                                                                           \
+        for (int side = 0; side < 2; side++) {                                                     \
+            const px_kernels *k = side ? tested : tables[0];                                       \
+            char *out = memcpy(outs[side], y + 1, (bytes) + 128);                                  \
+            call;                                                                                  \
+        }                                                                                          \
+        checks++;                                                                                  \
+        if (memcmp(outs[0], outs[1], (bytes) + 128)) {                                             \
+            printf("%s differs: %s, width %zu, n %zu\n", tested->name, #call, width, n);           \
+            exit(1);                                                                               \
+        }                                                                                          \
+    } while (0)
+
+static void test_masked(const px_kernels *tested, size_t w, size_t n, unsigned percent) {
+    size_t width = (size_t)1 << w, bytes = n * width;
+    static char truths[MAX_N * 16];
+    memset(bits, 0, sizeof bits);
+    memset(truths, 0, sizeof truths);
+    for (size_t i = 0; i < MAX_N; i++) {
+        if (random_word() % 100 < percent) {
+            bits[i / 64] |= (uint64_t)1 << i % 64;
+            truths[i * width + random_word() % width] = (char)(1 << random_word() % 8);
+        }
+    }
+    size_t count = tables[0]->count(bits, n);
+    px_operand moving = {x + 3, 64 * width}, other = {y + 5, 64 * width}, constant = {y, 0};
+    SAME(*out = (char)k->count(bits, n), 1);
+    SAME(k->pack[w]((uint64_t *)out, truths, n, PX_ONES), n);
+    SAME(k->pack[w]((uint64_t *)out, truths, n, 0x7f7f7f7f7f7f7f7fu), n);
+    SAME(k->blend[w](out + 1, bits, moving, other, n), bytes);
+    SAME(k->blend[w](out, bits, constant, (px_operand){out, 64 * width}, n), bytes);
+    SAME(k->compress[w](out + 1, bits, x + 3, count, n), bytes);
+    SAME(k->expand[w](out + 1, bits, x + 3, constant, count, n), bytes);
+    SAME(k->expand[w](out, bits, x + 3, (px_operand){out, 64 * width}, count, n), bytes);
+    SAME(k->indices((int64_t *)out, bits, (int64_t)1 << 40, count, n), 8 * n);
+    SAME(k->compress_rows(out, bits, x, 90, 1 + n % 80, n), 80 * n);
+    SAME(k->copy_rows(out, 85, x, 90, 1 + n % 80, n), 85 * n);
+}
+
+static void test_transposes(const px_kernels *tested, size_t w, size_t count, size_t n) {
+    size_t width = (size_t)1 << w, column_bytes = n * width + 1;
+    char *columns[MAX_COLUMNS];
+    for (size_t stride = count * width; stride <= count * width + 3; stride += 3) {
+        for (size_t j = 0; j < count; j++)
+            columns[j] = x + j * column_bytes;
+        SAME(k->interleave[w](out, (ptrdiff_t)stride, columns, count, n), n * stride);
+        SAME(for (size_t j = 0; j < count; j++) columns[j] = out + j * column_bytes;
+             k->deinterleave[w](x, (ptrdiff_t)stride, columns, count, n), count * column_bytes);
+    }
+}
+
+static void test_unravel(const px_kernels *tested, int64_t length) {
+    int64_t flat[] = {0, 1, length / 2 % PX_UNRAVEL_LIMIT, 8191, PX_UNRAVEL_LIMIT - 1};
+    int64_t quotients[5], remainders[5];
+    memcpy(quotients, flat, sizeof flat);
+    tested->unravel(remainders, quotients, length - 1, length, 5);
+    for (int i = 0; i < 5; i++, checks++) {
+        int64_t value = flat[i] + length - 1;
+        if (quotients[i] != value / length || remainders[i] != value % length) {
+            printf("%s: unravel is wrong for length %lld\n", tested->name, (long long)length);
+            exit(1);
+        }
+    }
+}
+
+int main(void) {
+    static const unsigned percents[] = {0, 2, 10, 50, 98, 100};
+    size_t available = px_available_kernels(tables);
+    for (size_t i = 0; i < BYTES; i++) {
+        x[i] = (char)random_word();
+        y[i] = (char)random_word();
+    }
+    for (size_t isa = 0; isa < available; isa++) {
+        for (int64_t length = 1; length < 2 * PX_UNRAVEL_LIMIT; length++)
+            test_unravel(tables[isa], length);
+        for (size_t w = 0; isa && w < 5; w++) {
+            for (size_t n = 0; n < MAX_N; n += n < 200 ? 1 : 29)
+                for (size_t p = 0; p < sizeof percents / sizeof *percents; p++)
+                    test_masked(tables[isa], w, n, percents[p]);
+            for (size_t count = 1; count <= MAX_COLUMNS; count++)
+                for (size_t n = 0; n << w < 400; n += n < 34 ? 1 : 37)
+                    test_transposes(tables[isa], w, count, n);
+        }
+        printf("%s: %ld checks passed\n", tables[isa]->name, checks);
+        checks = 0;
+    }
+    return 0;
+}
