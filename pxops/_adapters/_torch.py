@@ -427,7 +427,7 @@ def between(x: Any, low: Any, high: Any) -> Any:
     (above, low), (below, high) = comparable(name, x, "low", low), comparable(name, x, "high", high)
     if above.dtype == below.dtype:
         return constant(name, partial(_run, _packing.between), above, low, high)
-    return (px.Mask.compare(above, ">=", low) & px.Mask.compare(below, "<=", high))._bits
+    return combine("&", px.Mask.compare(above, ">=", low), px.Mask.compare(below, "<=", high))
 
 
 @eager

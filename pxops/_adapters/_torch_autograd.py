@@ -5,6 +5,9 @@ Once its mask is fixed, every differentiable function is linear in its data. So 
 is the function itself.
 """
 
+# Torch leaves some of its functions without annotations.
+# mypy: allow-untyped-calls
+
 from __future__ import annotations
 
 import sys

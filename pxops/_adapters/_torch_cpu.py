@@ -7,9 +7,12 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch.utils.dlpack import to_dlpack
 
-from pxops._adapters._torch_dtypes import torch_dtype
+from pxops._adapters._torch_dtypes import numpy_dtype, torch_dtype
 from pxops._dtypes import RAW_BFLOAT16, is_bfloat16
+
+_PLAIN_TYPES = (torch.Tensor, torch.nn.Parameter)
 
 
 def run(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
@@ -17,7 +20,7 @@ def run(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
     name, out = function.__name__, kwargs.get("out")
     for key, value in kwargs.items():
         if value is not None:
-            kwargs[key] = _unwrapped(name, value)
+            kwargs[key] = _unwrapped(name, value, key == "out")
     result = function(*[_unwrapped(name, value) for value in args], **kwargs)
     if type(result) is not tuple:
         return _wrapped(name, result) if out is None else out
@@ -27,27 +30,50 @@ def run(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
     )
 
 
-def _unwrapped(function: str, value: Any) -> Any:
+def _unwrapped(function: str, value: Any, is_written: bool = False) -> Any:
     if isinstance(value, torch.Tensor):
         if not value.is_cpu:
             raise TypeError(f"{function}: tensors on {value.device} are not supported")
+        torch_dtype(function, "a tensor", value.dtype)
         try:
-            # On the CPU, `force` only detaches and resolves a lazy negation or conjugation.
             if value.dtype is torch.bfloat16:
-                return value.resolve_neg().view(torch.int16).numpy(force=True).view(RAW_BFLOAT16)
-            return value.numpy(force=True)
-        except (TypeError, RuntimeError) as error:
+                return _array(value.resolve_neg().view(torch.int16), is_written).view(RAW_BFLOAT16)
+            return _array(value, is_written)
+        except (TypeError, RuntimeError, BufferError) as error:
             raise TypeError(
-                f"{function}: cannot read the memory of a {type(value).__name__} of {value.dtype} "
-                "as a dense array. Sparse, quantized and fake tensors are not supported, nor is "
-                f"batching other than torch.func's. Torch says: {error}"
+                f"{function}: cannot read the memory of this {type(value).__name__} as a dense "
+                "array. Sparse, nested and fake tensors are not supported, nor is batching other "
+                f"than torch.func's. Torch says: {error}"
             ) from None
     if isinstance(value, (list, tuple)):
-        items = [_unwrapped(function, item) for item in value]
+        items = [_unwrapped(function, item, is_written) for item in value]
         return items if isinstance(value, list) else tuple(items)
     if type(value) is np.ndarray and is_bfloat16(value.dtype):
         return value.view(RAW_BFLOAT16)
     return value
+
+
+class _Export:
+    """A read-only export. `Tensor.__dlpack__` takes three times as long, and refuses autograd."""
+
+    __slots__ = ("tensor",)
+
+    def __init__(self, tensor: torch.Tensor) -> None:
+        self.tensor = tensor
+
+    def __dlpack__(self, **_: Any) -> Any:
+        return to_dlpack(self.tensor)
+
+
+def _array(tensor: torch.Tensor, is_written: bool) -> Any:
+    if tensor._is_zerotensor():
+        # Autograd's lazy zeros have no memory, and `numpy()` crashes on a slice of them.
+        return np.broadcast_to(np.zeros((), numpy_dtype(tensor.dtype)), tensor.shape)
+    # `numpy()` forbids resizing the storage ever after, so plain inputs go through DLPack.
+    if is_written or tensor.is_conj() or tensor.is_neg() or type(tensor) not in _PLAIN_TYPES:
+        # On the CPU, `force` only detaches and resolves what is lazy.
+        return tensor.numpy(force=True)
+    return np.from_dlpack(_Export(tensor))
 
 
 def _wrapped(function: str, result: Any) -> Any:
