@@ -28,7 +28,9 @@ def compare(comparisons: Sequence[tuple[Any, str, Any]], shape: Shape) -> Bits:
     x = comparisons[0][0]
     if has_loop(x.dtype) and all(a is x and b.dtype == x.dtype for a, _, b in comparisons):
         return compare_alike(x, [(name, value) for _, name, value in comparisons], shape)
-    return from_blocks(_truths(comparisons, shape), shape)
+    # NumPy warns of a complex NaN, though the answer is as defined as for a real one.
+    with np.errstate(invalid="ignore"):
+        return from_blocks(_truths(comparisons, shape), shape)
 
 
 def _blocks(shape: Shape) -> Iterator[tuple[Any, ...]]:
