@@ -10,6 +10,7 @@ from statistics import geometric_mean
 
 import matplotlib as mpl
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator
 from tables import head, row, short
 
 import pxops as px
@@ -110,7 +111,8 @@ def draw(ratios, sizes, path):
         panel.set(title=threads(limit), xlabel="Elements", xscale="log")
         panel.set_yscale("log", base=2)
         panel.set_xticks(sizes, map(short, sizes))
-        panel.yaxis.set_major_formatter("{x:g}")
+        panel.yaxis.set_major_locator(LogLocator(base=2, numticks=20))
+        panel.yaxis.set_major_formatter(lambda y, _: f"{y:g}" if y >= 1 else f"1/{1 / y:g}")
         panel.minorticks_off()
     panels[0].set_ylabel("Times as fast as NumPy")
     chart.legend(*panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=4)
