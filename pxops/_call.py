@@ -94,7 +94,7 @@ class Call:
             subject = f"dtype {reason}" if isinstance(reason, np.dtype) else reason
             raise NotImplementedError(f"{self.name}: no kernel for {subject} (PXOPS_STRICT is set)")
 
-    def left_to_numpy(self, *arguments: object) -> bool:
+    def left_to_numpy(self, *arguments: Any) -> bool:
         """For a function that NumPy has: whether one of these arguments changes what it does."""
         if self.has_custom:
             for argument in arguments:
@@ -132,7 +132,7 @@ class Call:
                 f"{self.name}: {name} is a tuple, which could be data or a shape; pass an array, "
                 "or any object with a .shape"
             )
-        return np.shape(value)
+        return tuple(np.shape(value))
 
     def condition(self, name: str, value: Any) -> Condition:
         """An argument that is read by truthiness."""
@@ -161,7 +161,7 @@ class Call:
         self.backend.blend(condition, np.array(True), np.array(False), out)
         return out
 
-    def number(self, name: str, value: complex, dtype: DType) -> Array:
+    def number(self, name: str, value: Any, dtype: DType) -> Array:
         """A Python number that took part in promotion."""
         try:
             return weak_scalar(value, dtype)

@@ -43,8 +43,9 @@ def stack_grad(out_grad: Any, /, axis: Any = 0, *, needs: Any = None, out: Any =
     >>> px.stack_grad(np.array([[1, 3], [2, 4]]), axis=-1)
     (array([1, 2]), array([3, 4]))
     """
-    if needs is None and out is None and (result := _copy_shortcut.slices(out_grad, axis)) is not None:
-        return result
+    if needs is None and out is None:
+        if (result := _copy_shortcut.slices(out_grad, axis)) is not None:
+            return result
     call = Call("stack_grad", out_grad, *listed(out))
     if call.adapter:
         return call.adapter.stack_grad(out_grad, axis, needs=needs, out=out)

@@ -46,11 +46,10 @@ def elementwise_order(layouts: Iterable[tuple[Shape, Shape]], ndim: int) -> list
     """As NumPy's iterator orders operands of these shapes and strides."""
     if ndim < 2:
         return None
-    operands = [
-        [None] * (ndim - len(shape))
-        + [abs(s) if n != 1 and s else None for n, s in zip(shape, strides, strict=True)]
-        for shape, strides in set(layouts)
-    ]
+    operands = []
+    for shape, strides in set(layouts):
+        steps = [abs(s) if n != 1 and s else None for n, s in zip(shape, strides, strict=True)]
+        operands.append([*[None] * (ndim - len(shape)), *steps])
     return _vote(reversed(range(ndim)), operands)[::-1]
 
 

@@ -31,8 +31,9 @@ def masked_select(
     >>> px.masked_select(x, [True, False], size=3, fill_value=-1)
     array([ 1,  3, -1])
     """
-    if size is None and out is None and (result := _mask_shortcut.masked_select(x, mask)) is not None:
-        return result
+    if size is None and out is None:
+        if (result := _mask_shortcut.masked_select(x, mask)) is not None:
+            return result
     call = Call("masked_select", x, mask, fill_value, out)
     if call.adapter:
         return call.adapter.masked_select(x, mask, size=size, fill_value=fill_value, out=out)

@@ -143,6 +143,8 @@ cdef int _pad(ndarray out, Py_ssize_t count, ndarray fill) except -1:
 
 cpdef void compress(Packed bits, ndarray source, ndarray out, ndarray fill=None) except *:
     cdef Compress job = Compress.__new__(Compress)
+    cdef double read
+    cdef Py_ssize_t grain
     cdef Box box
     box_of(&box, source)
     cdef Py_ssize_t width = PyArray_ITEMSIZE(source), row = width
@@ -160,11 +162,9 @@ cpdef void compress(Packed bits, ndarray source, ndarray out, ndarray fill=None)
         if is_dense(&job.source) and is_dense(&job.out):
             job.block = BLOCK_BYTES
         # A sparse mask reads a cache line for each selected element, and no more.
-        job.run(
-            box.size,
-            grain_for(job.block_bytes // row if row <= 16 else 64 if row <= 1024 else 1),
-            count * <double>width + min(box.size * <double>row, 64.0 * count * width + box.size / 2),
-        )
+        read = min(box.size * <double>row, 64.0 * count + count * width + box.size / 2)
+        grain = job.block_bytes // row if row <= 16 else 64 if row <= 1024 else 1
+        job.run(box.size, grain_for(grain), read + count * width)
     _pad(out, count, fill)
 
 

@@ -1,4 +1,4 @@
-"""Shortcuts for joining, splitting and diagonals. They accept or decline as `_mask_shortcut`'s do."""
+"""Shortcuts for joining, splitting and diagonals. They follow the rules of `_mask_shortcut`."""
 
 from cpython.long cimport PyLong_AsLongLongAndOverflow
 from numpy cimport (
@@ -57,8 +57,9 @@ def join(arrays, axis, out, bint is_stack, /):
         if out is None and not runs_in_c_order(piece):
             return None
         for other in range(box.ndim):
-            if PyArray_DIM(<ndarray>piece, other) != box.shape[other] and (is_stack or other != index):
-                return None
+            if PyArray_DIM(<ndarray>piece, other) != box.shape[other]:
+                if is_stack or other != index:
+                    return None
         total += 1 if is_stack else PyArray_DIM(<ndarray>piece, index)
     if total > 2.0**52:
         return None
@@ -112,7 +113,9 @@ def diag_embed(x, offset, dim1, dim2, /):
     if not (is_plain(x) and _as_offset(offset, &shift)):
         return None
     box_of(&box, <ndarray>x)
-    if not (0 < box.ndim < MAX_AXES and _as_axes(dim1, dim2, box.ndim + 1, axes) and is_possible(&box)):
+    if not (0 < box.ndim < MAX_AXES and _as_axes(dim1, dim2, box.ndim + 1, axes)):
+        return None
+    if not is_possible(&box):
         return None
     box.ndim -= 1
     cdef npy_intp side = box.shape[box.ndim] + abs(shift)

@@ -57,11 +57,12 @@ cdef Operand _operand(ndarray array, Py_ssize_t n, uint64_t* spare) noexcept:
 
 
 cdef void blend(condition, ndarray x, ndarray y, ndarray out) noexcept:
-    cdef uint64_t[WORDS] bits
+    cdef uint64_t[WORDS] spare
     cdef uint64_t[CONSTANT_WORDS] first, second
     cdef Py_ssize_t n = PyArray_SIZE(out)
+    cdef const uint64_t* bits = _bits(condition, n, spare)
     kernels.blend[width_index(PyArray_ITEMSIZE(out))](
-        PyArray_BYTES(out), _bits(condition, n, bits), _operand(x, n, first), _operand(y, n, second), n
+        PyArray_BYTES(out), bits, _operand(x, n, first), _operand(y, n, second), n
     )
 
 
@@ -77,7 +78,9 @@ cdef ndarray compress(condition, ndarray source):
     return out
 
 
-cdef bint expand(condition, ndarray source, ndarray background, ndarray out, bint is_exact) noexcept:
+cdef bint expand(
+    condition, ndarray source, ndarray background, ndarray out, bint is_exact
+) noexcept:
     """Writes nothing and returns False if `source` is too short or, with `is_exact`, too long."""
     cdef uint64_t[WORDS] spare
     cdef uint64_t[CONSTANT_WORDS] constant

@@ -141,7 +141,7 @@ cdef inline Py_ssize_t _length(const Slab* slab, int axis) noexcept nogil:
 
 
 cdef int _row_axis(const Slab* slab) noexcept nogil:
-    """The last axis gives the columns. For rows, take one that makes a transpose, or the longest."""
+    """The last axis gives the columns. Rows are one that makes a transpose, or the longest."""
     cdef const Layout* layout = slab.layout
     cdef int last = layout.ndim - 1, best = slab.axis, axis
     for axis in range(slab.axis, last):

@@ -159,7 +159,7 @@ def where_grad(condition, x, y, out_grad, /):
     if not (is_plain(out_grad) and _box_of(&box, condition)):
         return None
     for side in (x, y):
-        if not (type(side) is float or type(side) is int or (type(side) is ndarray and widen(&box, side))):
+        if not (widen(&box, side) if type(side) is ndarray else type(side) in (float, int)):
             return None
     cdef ndarray grad = <ndarray>out_grad
     if not fills(&box, grad) or kind_of(grad.descr) == TIME:
@@ -241,7 +241,8 @@ cdef ndarray _compress_axes(condition, ndarray a, int first, int end):
     """The condition covers axes `first` up to `end`, which become one."""
     cdef Box box
     cdef int ndim = PyArray_NDIM(a), axis
-    if end - first == ndim and is_small(PyArray_SIZE(a), condition) and is_small(PyArray_SIZE(a), a):
+    cdef Py_ssize_t n = PyArray_SIZE(a)
+    if end - first == ndim and is_small(n, condition) and is_small(n, a):
         return _direct.compress(condition, a)
     cdef Packed bits = _packed(condition)
     box_of(&box, a)

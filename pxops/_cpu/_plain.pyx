@@ -36,6 +36,7 @@ cdef type MaskBase = _kinds.MaskBase
 cdef DType FLOAT64 = np.dtype(float), INTEGER = np.dtype(int)
 # Larger boxes, whose size in bytes may overflow, are left to the wrappers.
 cdef double MAX_SIZE = 2.0**56
+cdef long long EXACT = 1 << 53
 
 
 cdef bint is_plain(value) noexcept:
@@ -67,7 +68,8 @@ cdef ndarray as_operand(value, DType dtype):
     cdef bint is_inexact = kind in (HALF, FLOAT, COMPLEX)
     cdef int overflow = 0
     if type(value) is int:
-        if kind == BOOL or not -(1 << 24) <= PyLong_AsLongLongAndOverflow(value, &overflow) <= 1 << 24:
+        # Beyond this, NumPy's two ways to a float may round differently.
+        if kind == BOOL or not -EXACT < PyLong_AsLongLongAndOverflow(value, &overflow) < EXACT:
             is_number = kind in (SIGNED, UNSIGNED)
     elif type(value) is float:
         is_number = is_inexact

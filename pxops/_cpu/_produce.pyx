@@ -95,8 +95,8 @@ cdef class Expand(Producer):
     ) noexcept nogil:
         cdef uint64_t* spare_bits = <uint64_t*>buffer(scratch, BITS)
         cdef const uint64_t* bits = self.selector.read(first, n, spare_bits, scratch)
-        cdef Py_ssize_t count = kernels.count(bits, n)
-        cdef Py_ssize_t rank = scratch.rank if scratch.rank_at == first else self.selector.rank(first)
+        cdef Py_ssize_t count = kernels.count(bits, n), rank
+        rank = scratch.rank if scratch.rank_at == first else self.selector.rank(first)
         scratch.rank_at, scratch.rank = first + n, rank + count
         kernels.expand[width_index(self.width)](
             spare,
@@ -141,10 +141,9 @@ cdef class Write(Job):
             first += n
 
     cdef int run_from(self, Py_ssize_t start, Py_ssize_t end) except -1:
+        cdef double traffic = (end - start) * (self.producer.traffic + self.out.width)
         self.start = start
-        return self.run(
-            end - start, grain_for(self.block), (end - start) * (self.producer.traffic + self.out.width)
-        )
+        return self.run(end - start, grain_for(self.block), traffic)
 
 
 cdef Write writing(Producer producer, ndarray out, const Box* box):

@@ -135,7 +135,9 @@ cdef int sum_into(ndarray out, Producer producer, const Box* box) except -1:
             job.rows *= box.shape[index]
     add_axis(&job.places, totals.reals, TOTAL_BYTES)
 
-    totals.parts = max(1, min(job.rows, box.size // TASK, MAX_PARTS, PARTS_BYTES // totals.part_bytes))
+    totals.parts = max(
+        1, min(job.rows, box.size // TASK, MAX_PARTS, PARTS_BYTES // totals.part_bytes)
+    )
     totals.memory = np.zeros(totals.parts * totals.part_bytes, np.uint8)
     totals.data = PyArray_BYTES(totals.memory)
     job.groups = max(
