@@ -65,7 +65,7 @@ def train(step, x, targets, weights, steps=100):
     return losses, perf_counter() - start
 
 
-def main(count=20_000):
+def main(count=4000):
     data = generate(count)
     expected, theirs = train(with_numpy, *data)
     losses, ours = train(with_pxops, *data)
