@@ -52,6 +52,7 @@ def printed(code, **variables):
 def returned(function, *args, **variables):
     """What a module-level function returns. Its arguments and its result are Python literals."""
     name = function.__name__
-    return printed(
-        f"from {function.__module__} import {name}; print(repr({name}(*{args!r})))", **variables
-    )
+    # ml_dtypes is optional, and importing it would take most of a child's time.
+    code = "import sys; sys.modules['ml_dtypes'] = None\n"
+    code += f"from {function.__module__} import {name}; print(repr({name}(*{args!r})))"
+    return printed(code, **variables)

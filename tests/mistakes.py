@@ -4,10 +4,10 @@ from types import SimpleNamespace
 from typing import NamedTuple
 
 import numpy as np
+from cases import Case, call
 from numpy.exceptions import AxisError
 
 import pxops as px
-from cases import Case, call
 
 
 class Mistake(NamedTuple):

@@ -6,9 +6,9 @@ from typing import NamedTuple
 from unittest import mock
 
 import numpy as np
+from cases import MASK_POSITION, check, laid_out
 
 import pxops as px
-from cases import MASK_POSITION, check, laid_out, noise
 from pxops._cpu import _isa, _team
 
 # Elements in a block of bits, which is also the most that a call hands straight to a kernel.
@@ -92,12 +92,14 @@ def _check_new_result(case, result):
             array.ravel("K").view(np.uint8).fill(0xA5)
 
 
+def unlike(array):
+    """An array that differs from this one in every bit."""
+    return np.ndarray(array.shape, array.dtype, ~np.frombuffer(array.tobytes(), np.uint8))
+
+
 def check_out(case, layout, rng):
-    """Run into arrays of noise, which must be returned, be right and keep their surroundings."""
-    expected = each(case.expected)
-    outs = [
-        None if e is None else laid_out(noise(rng, e.shape, e.dtype), layout, rng) for e in expected
-    ]
+    """Run into arrays that must be returned, be right, and keep their surroundings."""
+    outs = [None if e is None else laid_out(unlike(e), layout, rng) for e in each(case.expected)]
     before = [(out, out.copy(), out.base.tobytes()) for out in outs if out is not None]
     result = case.run(out=outs if isinstance(case.expected, tuple) else outs[0])
     assert all(got is out for got, out in zip(each(result), outs, strict=True))

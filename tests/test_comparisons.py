@@ -3,13 +3,13 @@
 import datetime
 from itertools import product
 
+import cases
 import numpy as np
 import pytest
-
-import cases
-import pxops as px
 from cases import COMPARISONS, call, check
 from paths import BLOCK, DEFAULT_AND_FORCED, SHIPPED, verify
+
+import pxops as px
 
 
 def edges(dtype):

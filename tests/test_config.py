@@ -4,10 +4,10 @@ import platform
 from pathlib import Path
 
 import pytest
-
-import pxops as px
 from children import printed, python
 from paths import ISAS
+
+import pxops as px
 from pxops._cpu import _team
 
 CONFIG = "import pxops; print(pxops.show_config('dicts'))"

@@ -2,11 +2,11 @@
 
 import numpy as np
 import pytest
-
-import pxops as px
 from cases import check
 from mistakes import MISTAKES, impossible
 from paths import DEFAULT_AND_FORCED, running
+
+import pxops as px
 
 
 @pytest.mark.parametrize("mistake", MISTAKES, ids=lambda m: f"{m.case.name}-{m.words[0]}")

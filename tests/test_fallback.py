@@ -2,13 +2,13 @@
 
 import re
 
+import cases
 import numpy as np
 import pytest
-
-import cases
-import pxops as px
 from cases import call, check
 from paths import each
+
+import pxops as px
 
 ODD_DTYPES = [
     np.dtype("f4").newbyteorder(),

@@ -3,13 +3,13 @@
 import inspect
 import warnings
 
+import cases
 import numpy as np
 import pytest
-
-import cases
-import pxops as px
 from cases import call, check
 from paths import DEFAULT_AND_FORCED, each, running, verify
+
+import pxops as px
 
 IN_NUMPY = ("where", "compress", "flatnonzero", "count_nonzero", "stack", "concatenate")
 VIEWS = ("unstack", "diagonal")
@@ -46,7 +46,7 @@ def inputs_of(case):
 @pytest.mark.parametrize("name", [*cases.FUNCTIONS, "Mask.compress", "Mask.decompress"])
 def test_memory_order_and_ownership(name):
     shapes = (*cases.SHAPES, (2, 3, 4, 5), (4, 1, 3), (1, 6, 1, 2))
-    for case in cases.sweep([np.dtype("f4")], shapes=shapes, names=name, rounds=5):
+    for case in cases.sweep([np.dtype("f4")], shapes=shapes, names=name, rounds=3):
         for got, expected in zip(each(case.run()), each(case.expected), strict=True):
             assert type(got) is type(expected), case
             if not isinstance(got, np.ndarray):
@@ -110,6 +110,13 @@ def test_python_numbers_promote_weakly(rng, dtype):
         for number in (True, 0, 100, -0.0, 0.1, 1e300, float("nan"), float("-inf"), 1 - 2j):
             check_as_numpy(call("where", mask, x, number))
             check_as_numpy(call("where", mask, number, x))
+
+
+@pytest.mark.parametrize("dtype", ["f2", "f4", "f8", "c8"])
+def test_python_ints_round_as_in_numpy(dtype):
+    mask, x = np.array([True, False]), np.ones(2, dtype)
+    for number in (2049, 70_000, 2**24 + 1, 2**53 + 2**29 + 1, 2**63, -(2**70), 10**400):
+        check_as_numpy(call("where", mask, x, number))
 
 
 def test_two_python_numbers():

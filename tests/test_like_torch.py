@@ -1,11 +1,11 @@
 """Values and gradients on NumPy arrays agree with PyTorch's own functions and its autograd."""
 
-import pytest
-
 import cases
-import pxops as px
+import pytest
 from cases import check, small
 from paths import each
+
+import pxops as px
 
 torch = pytest.importorskip("torch")
 

@@ -4,13 +4,13 @@ import copy
 import operator
 import pickle
 
+import cases
 import numpy as np
 import pytest
-
-import cases
-import pxops as px
 from cases import call, check, truths
 from paths import BLOCK, verify
+
+import pxops as px
 
 LENGTHS = (0, 1, 7, 8, 63, 64, 65, BLOCK, 2 * BLOCK + 3)
 # Format 1, which every later release must load.

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from children import returned
 
 import pxops as px
-from children import returned
 
 FOLDER = Path(np.__file__).parent / "_core" / "tests"
 SELECTED = {

@@ -2,14 +2,14 @@
 
 from types import SimpleNamespace
 
+import cases
 import numpy as np
 import pytest
-from numpy.lib.stride_tricks import as_strided
-
-import cases
-import pxops as px
 from cases import check, noise, truths
+from numpy.lib.stride_tricks import as_strided
 from paths import BLOCK, DEFAULT_AND_FORCED, check_out, each, running
+
+import pxops as px
 
 CASTS_INTO_OUT = ("compress", "stack", "concatenate")
 SEVERAL_RESULTS = (

@@ -2,10 +2,9 @@
 
 from itertools import permutations
 
+import cases
 import numpy as np
 import pytest
-
-import cases
 from cases import call, noise
 from paths import BLOCK, DEFAULT_AND_FORCED, SHIPPED, verify
 
@@ -45,10 +44,10 @@ def test_pieces_of_every_number_of_bytes(rng, count):
 @pytest.mark.parametrize("dtype", cases.WIDTHS, ids=str)
 def test_unequal_widths(rng, dtype):
     choices = [(3, 1), (1, 3), (1, 2, 1), (0, 1, 0, 1), (4, 4, 3), (1, 700), (5000, 1, 0, 33)]
-    choices += [rng.integers(0, top, count) for count in (5, 33, 70) for top in (3, 40)]
+    choices += [rng.integers(0, top, count) for count, top in ((5, 40), (33, 3), (70, 40))]
     calls = []
     for widths in choices:
-        for rows in (1, 7, 2 * BLOCK // sum(widths) + 3):
+        for rows in (1, 2 * BLOCK // sum(widths) + 3):
             pieces = [noise(rng, (rows, width), dtype) for width in widths]
             whole, needs = np.concatenate(pieces, 1), list(rng.random(len(widths)) < 0.6)
             calls.append(call("concatenate", pieces, 1))

@@ -4,13 +4,13 @@ Overlaps and refusals before the first write are in test_out.py, transposed inpu
 and sums of broadcast inputs in test_sums.py.
 """
 
+import cases
 import numpy as np
 import pytest
-
-import cases
-import pxops as px
 from cases import call, check, truths
 from paths import BLOCK, MAIN_PATHS, each, running, verify
+
+import pxops as px
 
 SHAPES = [(2, 3), (37, 41), (131, 2 * BLOCK // 131)]
 pytestmark = pytest.mark.parametrize("shape", SHAPES, ids=str)

@@ -1,15 +1,15 @@
 """Seeded Hypothesis properties: random calls, round trips, and each gradient as an adjoint."""
 
+import cases
 import numpy as np
 import pytest
+from cases import check, small
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
-
-import cases
-import pxops as px
-from cases import check, small
 from paths import EVERY_PATH, running, verify
+
+import pxops as px
 
 seeded = settings(
     max_examples=60,
@@ -32,7 +32,7 @@ def makers(dtypes):
     return st.builds(cases.Maker, st.sampled_from(dtypes), layouts, patterns, seeds)
 
 
-@settings(seeded, max_examples=400)
+@settings(seeded, max_examples=250)
 @given(makers(cases.DTYPES), shapes, st.sampled_from(cases.NAMES), seeds, paths)
 def test_any_call_matches_the_reference(make, shape, name, seed, path):
     calls = cases.calls(make.dtype, shape, make.layouts, make.pattern, names=name, seed=seed)

@@ -1,10 +1,10 @@
 """The oracle against NumPy's usual spellings, and against loops where NumPy has none."""
 
+import cases
 import numpy as np
 import pytest
-
-import cases
 from cases import check
+
 from pxops import _reference
 
 

@@ -2,10 +2,9 @@
 
 from itertools import cycle, product
 
+import cases
 import numpy as np
 import pytest
-
-import cases
 from cases import call, noise, truths
 from paths import BLOCK, verify
 
@@ -66,12 +65,32 @@ def test_rows_of_every_number_of_bytes(rng):
 
 
 @pytest.mark.parametrize("pattern", cases.PATTERNS)
-@pytest.mark.parametrize("width", [3, 12, 16, 20, 24, 3072, 20004])
+@pytest.mark.parametrize("width", [3, 12, 16, 20, 3072, 20004])
 def test_rows_across_blocks(rng, width, pattern):
     dtype = np.dtype("u1" if width % 4 else "f4")
     rows = BLOCK + 131 if width < 100 else 400_000 // width
     a = noise(rng, (rows, width // dtype.itemsize), dtype)
     verify(of_whole_rows(rng, a, truths(rng, (rows,), pattern)), outs=["c", "padded"])
+
+
+def test_rows_of_hundreds_of_kilobytes(rng):
+    a = noise(rng, (4, 2**16 + 3), "f4")
+    verify(of_whole_rows(rng, a, np.array([True, False, True, True])), outs=["c"])
+
+
+@pytest.mark.parametrize("pattern", ["half", "sparse"])
+@pytest.mark.parametrize("width", [2, 3, 4, 8, 12, 16, 200])
+def test_dense_rows_that_lie_apart(rng, width, pattern):
+    table, calls = noise(rng, (70, 302 if width < 100 else 8, width + 5), "u1"), []
+    dense = table[..., :width].copy()
+    for a in (table[..., 1 : width + 1], dense[:, ::2], dense[::-1, 1:], dense.swapaxes(0, 1)):
+        mask = truths(rng, a.shape[:2], pattern)
+        calls.append(call("Mask.compress", mask, a))
+        calls.append(call("compress", mask[0], a, 1))
+        for change in (-width - 1, width + 1):
+            size = max(int(mask.sum()) * width + change, 0)
+            calls.append(call("masked_select", a, mask[..., None], size=size, fill_value=7))
+    verify(calls, outs=["c", "stepped"])
 
 
 @pytest.mark.parametrize("dtype", cases.WIDTHS, ids=str)

@@ -2,13 +2,22 @@
 
 from itertools import cycle
 
+import cases
 import numpy as np
 import pytest
-
-import cases
-import pxops as px
 from cases import call, check, noise, truths
-from paths import BLOCK, DEFAULT_AND_FORCED, EVERY_PATH, SHIPPED, running, verify
+from paths import (
+    BLOCK,
+    DEFAULT_AND_FORCED,
+    EVERY_PATH,
+    FORCED,
+    MAIN_PATHS,
+    SHIPPED,
+    running,
+    verify,
+)
+
+import pxops as px
 
 # Just past the size from which results are streamed to memory or zeroed by the system.
 LARGE_BYTES = 33 * 2**20
@@ -35,9 +44,10 @@ def scans(mask):
 @pytest.mark.parametrize("dtype", cases.WIDTHS, ids=str)
 def test_every_tail_length(rng, dtype):
     patterns = cycle(["half", "all", "half", "dense", "sparse"])
-    for length in range(131):
-        calls = primitives(rng, dtype, truths(rng, (length,), next(patterns)))
-        verify(calls, outs=["shifted"], packed=True)
+    masks = [truths(rng, (length,), next(patterns)) for length in range(131)]
+    calls = [case for mask in masks for case in primitives(rng, dtype, mask)]
+    verify(calls, SHIPPED, outs=["shifted"], packed=True)
+    verify(calls, [FORCED])
 
 
 def test_every_tail_length_of_a_scan(rng):
@@ -63,7 +73,7 @@ def test_every_pattern_of_sixteen_bits(rng, dtype):
 def test_seams_between_blocks(rng, dtype, pattern):
     for length in (BLOCK - 1, BLOCK, BLOCK + 1, 4 * BLOCK + 77):
         mask = truths(rng, (length,), pattern)
-        paths = EVERY_PATH if pattern == "half" else SHIPPED + DEFAULT_AND_FORCED[1:]
+        paths = EVERY_PATH if pattern == "half" else MAIN_PATHS
         verify([*primitives(rng, dtype, mask), *scans(mask)], paths)
 
 
@@ -160,7 +170,7 @@ def test_in_place_at_every_density(rng, dtype):
         for pattern in cases.PATTERNS:
             mask = truths(rng, (length,), pattern)
             x, y = noise(rng, (length,), dtype), noise(rng, (length,), dtype)
-            for path in SHIPPED + DEFAULT_AND_FORCED[1:]:
+            for path in MAIN_PATHS:
                 with running(path):
                     for condition in (mask, px.Mask(mask)):
                         a, b, c, d = x.copy(), y.copy(), x.copy(), x.copy()

@@ -2,13 +2,13 @@
 
 from itertools import cycle, product
 
+import cases
 import numpy as np
 import pytest
-
-import cases
-import pxops as px
 from cases import call, check, small, truths
 from paths import BLOCK, EVERY_PATH, MAIN_PATHS, each, running, verify
+
+import pxops as px
 
 SUMMABLE = [dtype for dtype in cases.DTYPES if dtype.kind != "M"]
 # Few and many elements on each side of a summed axis, which call for different loops.

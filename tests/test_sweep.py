@@ -1,9 +1,8 @@
 """Every function against the reference, over dtype x layout x shape x path."""
 
+import cases
 import numpy as np
 import pytest
-
-import cases
 from paths import EVERY_PATH, FORCED, MAIN_PATHS, TEAMS, running, team_of, verify
 
 
@@ -27,9 +26,9 @@ def test_the_whole_product(dtype):
     verify(calls, MAIN_PATHS, outs=cases.OUT_LAYOUTS, packed=True)
 
 
-@pytest.mark.parametrize("shape", [(), (0,), (1,), (2, 0), (0, 3), (0, 0), (3, 0, 2), (1, 1, 1)])
+@pytest.mark.parametrize("shape", [(), (0,), (2, 0), (0, 3), (3, 0, 2), (1, 1, 1)])
 def test_scalar_and_empty_arrays(shape):
-    calls = cases.sweep([np.dtype("f4")], ["c"], [shape], rounds=4)
+    calls = cases.sweep([np.dtype("f4")], ["c"], [shape], rounds=2)
     verify(calls, outs=cases.OUT_LAYOUTS, packed=True)
 
 

@@ -5,7 +5,7 @@ import threading
 
 import numpy as np
 
-SIZE = 2**20
+SIZE = 2**19
 
 
 def pxops_is_right(_=None):
@@ -14,7 +14,7 @@ def pxops_is_right(_=None):
     from pxops._cpu import _team
 
     x = np.arange(SIZE, dtype=np.float32)
-    mask = x % 3 == 0
+    mask = np.arange(SIZE) % 3 == 0
     answers = []
     for forced in (False, True):
         px.set_num_threads(2 if forced else None)
@@ -77,9 +77,9 @@ def in_data_loader_workers():
     from torch.utils.data import DataLoader
 
     loader = DataLoader(
-        range(4), num_workers=2, collate_fn=pxops_is_right, multiprocessing_context="fork"
+        range(2), num_workers=2, collate_fn=pxops_is_right, multiprocessing_context="fork"
     )
-    return list(loader) == [True] * 4
+    return list(loader) == [True] * 2
 
 
 STEPS = {

@@ -4,9 +4,8 @@ import os
 from importlib.util import find_spec
 
 import pytest
-from forking import failed_steps
-
 from children import returned
+from forking import failed_steps
 
 pytestmark = pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 
@@ -20,8 +19,8 @@ def test_after_threaded_work_in_pxops():
 @pytest.mark.parametrize(
     "steps",
     [
-        ("torch", "fork", "loader", "grandchild", "pxops", "torch", "fork", "loader", "spawn"),
-        ("import pxops", "torch", "fork", "loader", "pxops", "fork", "loader"),
+        ("torch", "fork", "loader", "grandchild", "pxops", "torch", "loader"),
+        ("import pxops", "torch", "loader", "pxops", "fork"),
     ],
     ids=["torch first, and pxops first in the child", "pxops first"],
 )

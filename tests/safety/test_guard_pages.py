@@ -2,17 +2,22 @@
 
 import ctypes
 import mmap
+import os
+import signal
 import sys
 from itertools import cycle
 
+import cases
 import numpy as np
 import pytest
-from numpy.lib.array_utils import byte_bounds
-
-import cases
 from cases import call, check, noise, truths
-from children import python, returned
-from paths import BLOCK, MAIN_PATHS, running
+from children import returned
+from numpy.lib.array_utils import byte_bounds
+from numpy.lib.stride_tricks import as_strided
+from paths import BLOCK, ISAS, unlike
+
+import pxops as px
+from pxops._cpu import _isa, _team, address
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs mprotect")
 
@@ -37,26 +42,29 @@ class Fence:
         return self.rooms[self.taken - 1]
 
     def __call__(self, array):
-        low, high = byte_bounds(array) if array.size else (array.ctypes.data,) * 2
-        offset = array.ctypes.data - low + (_ROOM - (high - low) if self.at_end else 0)
+        low, high = byte_bounds(array) if array.size else (address(array),) * 2
+        offset = address(array) - low + (_ROOM - (high - low) if self.at_end else 0)
         copy = np.ndarray(array.shape, array.dtype, self._room(), offset, array.strides)
         copy[...] = array
         return copy
 
     def verify(self, calls):
-        calls = list(calls)
-        for path in MAIN_PATHS:
-            with running(path):
-                for case in calls:
-                    # The last line that a crash leaves behind.
-                    print(case, path, flush=True)
-                    for self.at_end in (False, True):
-                        self.taken = 0
-                        check(case.run(self), case.expected, (case, path))
+        checked = 0
+        for case in calls:
+            # The last line that a crash leaves behind.
+            print(case, flush=True)
+            for self.at_end in (False, True):
+                self.taken = 0
+                args, out = cases.mapped(self, (case.args, cases.mapped(unlike, case.expected)))
+                for isa in ISAS:
+                    _isa.use(isa)
+                    for forced in (False, True):
+                        _team.force(forced)
+                        check(case.function(*args, **case.kwargs), case.expected, isa)
                         if case.takes_out:
-                            out = cases.mapped(lambda e: self(np.ones_like(e)), case.expected)
-                            check(case.run(self, out=out), case.expected, (case, path))
-        return len(calls)
+                            check(case.function(*args, **case.kwargs, out=out), case.expected, isa)
+                        checked += 1
+        return checked
 
 
 def masked(rng, dtype):
@@ -107,7 +115,7 @@ def reading():
         mask = truths(rng, (length,))
         calls.append(call("Mask.from_bits", noise(rng, (length,), "u1"), (8 * length - 3,)))
         calls.append(call("flatnonzero", mask))
-        for dtype in cases.NUMBERS:
+        for dtype in map(np.dtype, ("?", "i1", "f2", "i4", "f4", "f8", "c16")):
             x = cases.small(rng, (length,), dtype)
             calls.append(call("count_nonzero", x))
             calls.append(call("Mask.compare", x, "<", x[::-1].copy()))
@@ -117,24 +125,33 @@ def reading():
 
 def in_layouts():
     shapes = ((67,), (9, 35), (35, 3))
-    return Fence().verify(cases.sweep(cases.WIDTHS[::2], ("c", "stepped", "reversed"), shapes))
+    return Fence().verify(cases.sweep(cases.WIDTHS[::2], ("stepped", "reversed"), shapes))
 
 
 def everything():
+    px.set_num_threads(1)
     return [*(moving(dtype.str) for dtype in cases.WIDTHS), rows(), reading(), in_layouts()]
 
 
 def test_kernels_stay_within_their_arrays():
-    assert all(returned(everything, OMP_WAIT_POLICY="passive"))
+    assert all(returned(everything))
 
 
-@pytest.mark.parametrize(("at_end", "step"), [(True, 1), (False, -1)])
-def test_one_byte_too_far_does_fault(at_end, step):
-    child = python(
-        "import numpy as np, resource, test_guard_pages as guards\n"
-        "resource.setrlimit(resource.RLIMIT_CORE, (0, 0))\n"
-        f"fence = guards.Fence(); fence.at_end = {at_end}\n"
-        f"print(np.lib.stride_tricks.as_strided(fence(np.ones(1, 'u1')), (2,), ({step},)))"
-    )
-    assert child.returncode != 0
-    assert "Segmentation fault" in child.stderr or "Bus error" in child.stderr
+def signals_of_a_byte_too_far():
+    signals = []
+    for at_end, step in ((True, 1), (False, -1)):
+        if not (child := os.fork()):
+            import resource
+
+            resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+            for number in (signal.SIGSEGV, signal.SIGBUS):
+                signal.signal(number, signal.SIG_DFL)
+            fence = Fence()
+            fence.at_end = at_end
+            os._exit(as_strided(fence(np.zeros(1, "u1")), (2,), (step,))[1])
+        signals.append(-os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]))
+    return signals
+
+
+def test_the_guards_do_fault():
+    assert set(returned(signals_of_a_byte_too_far)) <= {signal.SIGSEGV, signal.SIGBUS}

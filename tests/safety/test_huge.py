@@ -7,13 +7,13 @@ row, and an index that wraps at 2**31 or 2**32 lands on other values.
 import itertools
 import sys
 
+import cases
 import numpy as np
 import pytest
-
-import cases
-import pxops as px
 from cases import check
 from paths import MAIN_PATHS, running
+
+import pxops as px
 from pxops import _reference
 
 pytestmark = [pytest.mark.slow, pytest.mark.skipif(sys.maxsize < 2**32, reason="needs 64 bits")]

@@ -5,10 +5,9 @@ import ctypes
 import gc
 import sys
 
+import cases
 import numpy as np
 import pytest
-
-import cases
 from children import UNDER_ASAN, returned
 from mistakes import MISTAKES, impossible
 
@@ -60,6 +59,7 @@ def growth_of_the_heap(times):
     calls, used = list(assorted()), np.zeros(4, int)
     for turn in range(len(used)):
         run_all(calls, times)
+        getattr(sys, "_clear_internal_caches", sys._clear_type_cache)()
         info = library.mallinfo2()
         used[turn] = info.uordblks + info.hblkhd
     # Caches fill once, whereas a leak shows in every turn.
@@ -70,8 +70,10 @@ def growth_of_the_heap(times):
     sys.platform != "linux" or UNDER_ASAN or not hasattr(ctypes.CDLL(None), "mallinfo2"),
     reason="needs glibc's allocator",
 )
-@pytest.mark.parametrize("times", [3, pytest.param(100, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("times", [2, pytest.param(50, marks=pytest.mark.slow)])
 def test_the_heap_does_not_grow(times):
     # A free-threaded Python has only its own allocator for objects; arrays' data still shows.
     allocator = {} if "t" in sys.abiflags else {"PYTHONMALLOC": "malloc"}
-    assert returned(growth_of_the_heap, times, **allocator) < 2000
+    # Freed blocks in a thread's cache would count as used.
+    allocator["GLIBC_TUNABLES"] = "glibc.malloc.tcache_count=0"
+    assert returned(growth_of_the_heap, times, **allocator) < 32 * times

@@ -7,12 +7,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-
-import pxops as px
 from cases import call, check
 from children import UNDER_ASAN, returned
 from mistakes import impossible
 from paths import CodePath, each, running
+
+import pxops as px
 from pxops._cpu import _isa, _team
 
 MIB = 2**20
@@ -21,8 +21,8 @@ real_allocator = pytest.mark.skipif(
 )
 
 
-def workloads(size):
-    """Calls on `size` elements, with the bytes that a summed gradient's accumulator may take."""
+def workloads(size, with_casts=True):
+    """Calls on `size` elements, one byte wide so that a bool or index array would stand out."""
     rng, columns = np.random.default_rng(0), 1000
     x = rng.integers(0, 256, (size // columns, columns), np.uint8)
     y, mask = x[::-1], x < 128
@@ -59,7 +59,8 @@ def workloads(size):
     yield call("diag_embed", x.ravel()[:side])
     yield call("diagonal", x.reshape(-1, 2, 2), 0, 1, 2, copy=True)
     yield call("Mask.compare", x, "<", y)
-    yield call("Mask.compare", x, "<", 0.5)
+    if with_casts:
+        yield call("Mask.compare", x, "<", 0.5)
     yield call("Mask.between", y, 1, 100)
     yield call("Mask.isnan", wide)
     yield call("Mask.compress", mask, y)
@@ -143,7 +144,8 @@ def test_a_result_beyond_the_cap_is_a_memory_error():
 def failures_as_room_grows():
     """Give each call more room until it succeeds, so that each of its allocations fails once."""
     px.set_num_threads(1)
-    calls = [case for case in workloads(400_000) if "out" not in case.kwargs]
+    # NumPy 2.4's own ufuncs crash when they cannot allocate the buffer for a cast.
+    calls = [case for case in workloads(400_000, with_casts=False) if "out" not in case.kwargs]
     calls.append(call("stack", [np.ones(2, "u1")] * 5000))
     failures = 0
     for case in calls:

@@ -6,14 +6,14 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
+import cases
 import numpy as np
 import pytest
-
-import cases
-import pxops as px
 from cases import check
 from children import printed, returned
 from paths import BLOCK, DEFAULT_AND_FORCED, MAIN_PATHS, running
+
+import pxops as px
 
 FREE_THREADED = bool(sysconfig.get_config_var("Py_GIL_DISABLED"))
 

@@ -5,13 +5,13 @@ import sys
 import threading
 from importlib.util import find_spec
 
+import cases
 import numpy as np
 import pytest
-
-import cases
-import pxops as px
 from children import returned
 from paths import FORCED, running, team_of
+
+import pxops as px
 from pxops import _config
 from pxops._cpu import _system, _team
 
