@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable
 from functools import partial
 from math import prod
 from typing import Any
@@ -14,10 +13,10 @@ from pxops import _compress, _packing
 from pxops._backend import DType, Shape
 from pxops._cuda._compiler import VECTOR
 from pxops._cuda._library import Library, Memory
+from pxops._cuda._queue import Maker
 from pxops._dtypes import has_kernel
 from pxops._shapes import diagonal_of, unstacked
 
-_current_device = cupy.cuda.runtime.getDevice
 _current_stream = cupy.cuda.get_current_stream
 
 
@@ -33,23 +32,16 @@ class _CuPy(Library):
             raise TypeError(f"{function}: dtype {array.dtype} is not available on a GPU")
         return Memory(array, array.data.ptr, array.shape, array.strides, array.dtype)
 
-    def signature(self, array: Any, addresses: list[int]) -> Hashable:
+    def signature(self, array: Any, addresses: list[int]) -> tuple[Any, ...]:
         data = array.data
         addresses.append(address := data.ptr)
         return array.shape, array.strides, array.dtype, data.device_id, address % VECTOR
 
-    def maker(
-        self, device: int, shape: Shape, dtype: DType, strides: Shape | None
-    ) -> Callable[[], Any]:
-        def make() -> Any:
-            if _current_device() != device:
-                with cupy.cuda.Device(device):
-                    return make()
-            if strides is None:
-                return cupy.ndarray(shape, dtype)
-            return cupy.ndarray(shape, dtype, cupy.ndarray(prod(shape), dtype).data, strides)
-
-        return make
+    def maker(self, device: int, dtype: DType, strides: Shape | None) -> Maker:
+        new = cupy.ndarray
+        if strides is None:
+            return lambda shape: new(shape, dtype)
+        return lambda shape: new(shape, dtype, new(prod(shape), dtype).data, strides)
 
     def address(self, owner: Any) -> Any:
         return owner.data.ptr

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable
-from functools import cache, partial
+from functools import cache, lru_cache
 from typing import Any
 
 import numpy as np
@@ -14,6 +13,7 @@ from pxops._adapters._torch_dtypes import numpy_dtype, torch_dtype
 from pxops._backend import DType, Shape
 from pxops._cuda._compiler import VECTOR
 from pxops._cuda._library import Library, Memory
+from pxops._cuda._queue import Maker
 from pxops._order import c_strides
 
 
@@ -43,19 +43,20 @@ class _Torch(Library):
         strides = tuple([step * dtype.itemsize for step in array.stride()])
         return Memory(array, address, tuple(array.shape), strides, dtype)
 
-    def signature(self, array: torch.Tensor, addresses: list[int]) -> Hashable:
-        address = _address(array)
-        if not (address and array.is_cuda) or array.is_neg() or array.is_conj():
+    def signature(self, array: torch.Tensor, addresses: list[int]) -> tuple[Any, ...] | None:
+        address, device = _address(array), array.get_device()
+        if not address or device < 0 or array.is_neg() or array.is_conj():
             return None
         addresses.append(address)
-        return array.shape, array.stride(), array.dtype, array.get_device(), address % VECTOR
+        return array.shape, array.stride(), array.dtype, device, address % VECTOR
 
-    def maker(
-        self, device: int, shape: Shape, dtype: DType, strides: Shape | None
-    ) -> Callable[[], torch.Tensor]:
-        steps = c_strides(shape, 1) if strides is None else [s // dtype.itemsize for s in strides]
-        own = torch_dtype("pxops", "the result", dtype)
-        return partial(torch.empty_strided, shape, steps, dtype=own, device=_device(device))
+    def maker(self, device: int, dtype: DType, strides: Shape | None) -> Maker:
+        # This spelling takes about half the time of torch.empty(shape, dtype=, device=).
+        new = _model(device, dtype).new_empty_strided
+        if strides is None:
+            return lambda shape: new(shape, _c_steps(shape))
+        steps = [stride // dtype.itemsize for stride in strides]
+        return lambda shape: new(shape, steps)
 
     def address(self, owner: torch.Tensor) -> int:
         return owner.data_ptr()
@@ -71,7 +72,15 @@ class _Torch(Library):
         owner.record_stream(torch.cuda.current_stream(owner.device))
 
 
-_device = cache(partial(torch.device, "cuda"))
+@cache
+def _model(device: int, dtype: DType) -> torch.Tensor:
+    own = torch_dtype("pxops", "the result", dtype)
+    return torch.empty(0, dtype=own, device=torch.device("cuda", device))
+
+
+@lru_cache(maxsize=1024)
+def _c_steps(shape: Shape) -> Shape:
+    return c_strides(shape, 1)
 
 
 def _address(tensor: torch.Tensor) -> int:

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import sys
 from math import prod
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from pxops._backend import Bits, DeviceArray, DType, Shape
 from pxops._cuda._compiler import GROUP, SEGMENT
-from pxops._cuda._queue import Pointer, Queue
+from pxops._cuda._queue import Counted, Pointer, Queue
 
 if TYPE_CHECKING:
     from pxops._cuda._backend import CudaBackend
@@ -54,9 +53,9 @@ class Scanned:
 def learn_counts(queue: Queue, *scans: Scanned) -> None:
     """Read the counts that are not known yet, with one wait."""
     if unknown := [scan for scan in scans if scan.count is None]:
-        totals = queue.read(*[(scan.address + scan.total, 8) for scan in unknown])
+        totals = queue.gpu.read_counts(queue.stream, *[s.address + s.total for s in unknown])
         for scan, total in zip(unknown, totals, strict=True):
-            scan.count = int.from_bytes(total, sys.byteorder)
+            scan.count = total
 
 
 class CudaBits(Bits):
@@ -71,6 +70,14 @@ class CudaBits(Bits):
 
     @property
     def count(self) -> int:
-        learn_counts(self.backend, self.scanned)
-        assert self.scanned.count is not None
-        return self.scanned.count
+        backend, scanned = self.backend, self.scanned
+        learn_counts(backend, scanned)
+        assert scanned.count is not None
+        is_in_a_call = bool(backend.owners)
+        if not is_in_a_call:
+            return scanned.count
+        if self.slot >= len(backend.owners) - len(backend.allocations):
+            # A plan can ask a Mask argument for its count, but cannot stop halfway for another.
+            backend.is_repeatable = False
+        backend.used_count = scanned.count
+        return Counted(scanned.count)

@@ -53,6 +53,7 @@ class CudaBackend(Queue):
             self.is_repeatable = False
             message = "Casting complex values to real discards the imaginary part"
             warnings.warn(message, np.exceptions.ComplexWarning, stacklevel=2)
+        self.is_scalable = False
         types, order = f",{number(array.dtype)},{number(dtype)}", memory_order(array)
         out = self.empty(array.shape, dtype, order)
         assign(self, composed("Cast", view(array, order=order), options=types), out, order)
@@ -83,6 +84,7 @@ class CudaBackend(Queue):
     def invert(self, bits: Any) -> CudaBits:
         result = self._scan(composed("Not", _operands.packed(bits)), bits.shape, 32)
         if bits.scanned.count is not None:
+            self.is_repeatable = False
             result.scanned.count = prod(bits.shape) - bits.scanned.count
         return result
 
@@ -106,7 +108,7 @@ class CudaBackend(Queue):
 
     def to_host(self, bits: Any) -> np.ndarray[Any, Any]:
         start = bits.scanned.address + bits.scanned.words
-        [data] = self.read((start, ceil_divide(prod(bits.shape), 8)))
+        data = self.gpu.read_bytes(self.stream, start, ceil_divide(prod(bits.shape), 8))
         return np.frombuffer(data, _BYTE)
 
     def _scan(
@@ -146,8 +148,9 @@ class CudaBackend(Queue):
     def indices(self, bits: Any, shape: Shape, outs: Sequence[Any], fill: Any = None) -> None:
         if not outs[0].size:
             return
-        selection, type_ = self._selection(bits, shape), f"Coordinate<{len(outs) == 1:d}>"
+        selection = self._selection(bits, shape)
         for axis, out in enumerate(outs):
+            type_ = f"Coordinate<{axis == 0:d},{axis == len(outs) - 1:d}>"
             fields = *divider(prod(shape[axis + 1 :]) or 1), *divider(prod(shape[axis:][:1]) or 1)
             self._compress(selection, Operand(type_, fields, 8), prod(shape), out, fill)
 

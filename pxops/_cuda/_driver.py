@@ -12,7 +12,8 @@ from typing import Any, NamedTuple
 
 from pxops._cuda._compiler import Kernel, cached, required
 
-MAX_PARAMETER_BYTES = 4096
+_MAX_PARAMETER_BYTES = 4096
+_Inbox = ctypes.c_uint64 * 2
 
 
 class Function(NamedTuple):
@@ -27,7 +28,7 @@ class _Parameters(threading.local):
     """Where a launch's fields are laid out. The driver reads them without the GIL."""
 
     def __init__(self) -> None:
-        fields = (ctypes.c_uint64 * (MAX_PARAMETER_BYTES // 8))()
+        fields = (ctypes.c_uint64 * (_MAX_PARAMETER_BYTES // 8))()
         self._pointers = (ctypes.c_void_p * 1)(ctypes.addressof(fields))
         self.place = memoryview(fields), ctypes.addressof(self._pointers)
 
@@ -42,7 +43,10 @@ def _checked(returned: Sequence[Any]) -> Any:
 
 
 class Gpu:
-    """Works in the primary context, which torch and CuPy use too. Streams are raw handles."""
+    """Works in the primary context, which torch and CuPy use too. Streams are raw handles.
+
+    Loading and launching need that context to be current.
+    """
 
     def __init__(self, ordinal: int) -> None:
         api = self._api = required("cuda.bindings.driver")
@@ -64,13 +68,16 @@ class Gpu:
         self._arch = f"sm_{major}{minor}"
         self._context = int(_checked(api.cuDevicePrimaryCtxRetain(device)))
         self._functions: dict[Kernel, Function] = {}
+        # Idle page-locked places for counts: reading through one takes 10 µs instead of 17.
+        self._inboxes: list[ctypes.Array[ctypes.c_uint64]] = []
         self._get_context, self._launch = api.cuCtxGetCurrent, api.cuLaunchKernel
 
-    def _is_current(self) -> bool:
+    def is_current(self) -> bool:
         return int(self._get_context()[1]) == self._context
 
     @contextmanager
-    def _made_current(self) -> Iterator[None]:
+    def made_current(self) -> Iterator[None]:
+        """The runtime API follows the driver's context, so CuPy allocates here meanwhile."""
         _checked(self._api.cuCtxPushCurrent(self._context))
         try:
             yield
@@ -80,19 +87,14 @@ class Gpu:
     def function(self, kernel: Kernel) -> Function:
         if function := self._functions.get(kernel):
             return function
-        if 8 * kernel.fields > MAX_PARAMETER_BYTES:
+        if 8 * kernel.fields > _MAX_PARAMETER_BYTES:
             raise ValueError("pxops: the arrays have too many axes that do not merge for a GPU")
-        cubin = cached(kernel, self._arch)
-        with self._made_current():
-            module = _checked(self._api.cuModuleLoadData(cubin))
-            handle = _checked(self._api.cuModuleGetFunction(module, kernel.entry.encode()))
+        module = _checked(self._api.cuModuleLoadData(cached(kernel, self._arch)))
+        handle = _checked(self._api.cuModuleGetFunction(module, kernel.entry.encode()))
         function = Function(handle, kernel.threads, Struct(f"{kernel.fields}Q").pack_into)
         return self._functions.setdefault(kernel, function)
 
     def launch(self, function: Function, blocks: int, stream: int, fields: Sequence[int]) -> None:
-        if not self._is_current():
-            with self._made_current():
-                return self.launch(function, blocks, stream, fields)
         handle, threads, pack_into = function
         memory, pointers = _parameters.place
         pack_into(memory, 0, *fields)
@@ -100,23 +102,36 @@ class Gpu:
         if returned[0]:
             _checked(returned)
 
-    def read(self, stream: int, *ranges: tuple[int, int]) -> list[bytes]:
-        """The bytes at each (address, length), after one wait for the stream."""
-        if not self._is_current():
-            with self._made_current():
-                return self.read(stream, *ranges)
+    def read_counts(self, stream: int, *addresses: int) -> list[int]:
+        """One or two 64-bit counts, after one wait for the stream."""
+        if not self.is_current():
+            with self.made_current():
+                return self.read_counts(stream, *addresses)
         api = self._api
         if _checked(api.cuStreamIsCapturing(stream)):
             raise RuntimeError(
                 "pxops: this call has to wait for a mask's count, which a CUDA graph cannot "
                 "capture; pass size=, or a Mask whose count was read before the capture"
             )
-        buffers = [(ctypes.c_char * length)() for _, length in ranges]
-        for buffer, (address, length) in zip(buffers, ranges, strict=True):
-            if length:
-                _checked(api.cuMemcpyDtoHAsync(ctypes.addressof(buffer), address, length, stream))
+        try:
+            inbox = self._inboxes.pop()
+        except IndexError:
+            inbox = _Inbox.from_address(int(_checked(api.cuMemHostAlloc(ctypes.sizeof(_Inbox), 0))))
+        for index, address in enumerate(addresses):
+            _checked(api.cuMemcpyDtoHAsync(ctypes.addressof(inbox) + 8 * index, address, 8, stream))
         _checked(api.cuStreamSynchronize(stream))
-        return [buffer.raw for buffer in buffers]
+        counts = inbox[: len(addresses)]
+        self._inboxes.append(inbox)
+        return counts
+
+    def read_bytes(self, stream: int, address: int, length: int) -> bytes:
+        buffer = (ctypes.c_char * length)()
+        if length:
+            with self.made_current():
+                target = ctypes.addressof(buffer)
+                _checked(self._api.cuMemcpyDtoHAsync(target, address, length, stream))
+                _checked(self._api.cuStreamSynchronize(stream))
+        return buffer.raw
 
 
 gpu = cache(Gpu)

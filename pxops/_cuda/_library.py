@@ -3,27 +3,45 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from contextlib import suppress
+from math import prod
 from struct import Struct
-from types import NoneType, SimpleNamespace
+from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from pxops import _compress, _nonzero, _packing, _select
 from pxops._backend import DType, Shape
 from pxops._cuda._arrays import CudaArray, CudaBits
 from pxops._cuda._backend import CudaBackend
-from pxops._cuda._plans import Plan
-from pxops._cuda._queue import Allocator
+from pxops._cuda._plans import Plan, plan_of
+from pxops._cuda._queue import Allocator, Counted
 from pxops._dtypes import has_kernel
 from pxops._kinds import MaskBase
+
+Function = Callable[..., Any]
 
 _MAX_PLANS = 1024
 # Longer sequences would make large keys and plans, and seldom come twice.
 _MAX_PLANNED_ITEMS = 256
-_EXACT_KEYS = frozenset({NoneType, bool, int, str})
 # As keys, 0.0 equals -0.0 and a NaN equals nothing.
 _float_bits = Struct("d").pack
+# The functions that may need a count: the position of their mask, and that of the argument with
+# a row for each selected element. Their mask is packed first, so that no plan has to wait halfway.
+_COUNTING: dict[Function, tuple[int, int | None]] = {
+    _select.masked_select: (1, None),
+    _select.masked_select_grad: (1, 2),
+    _select.masked_scatter: (1, 2),
+    _select.masked_scatter_grad: (1, None),
+    _compress.compress: (0, None),
+    _compress.compress_grad: (0, None),
+    _compress.compress_rows: (0, None),
+    _compress.decompress_rows: (0, 1),
+    _nonzero.nonzero: (0, None),
+    _nonzero.flatnonzero: (0, None),
+}
 
 
 class Memory(NamedTuple):
@@ -34,8 +52,17 @@ class Memory(NamedTuple):
     dtype: DType
 
 
+class _Rows:
+    """An argument whose length follows a count, and so is no part of a plan's key."""
+
+    __slots__ = ("array",)
+
+    def __init__(self, array: Any) -> None:
+        self.array = array
+
+
 class Library(Allocator):
-    array_type: type
+    array_type: type[Any]
 
     def __init__(self) -> None:
         self._plans: dict[Hashable, Plan] = {}
@@ -49,48 +76,95 @@ class Library(Allocator):
         """Where the values are. A NumPy array stands for an array that is not on a GPU."""
 
     @abstractmethod
-    def signature(self, array: Any, addresses: list[int]) -> Hashable:
-        """All but the address that `memory` depends on, with the address's remainder by VECTOR.
+    def signature(self, array: Any, addresses: list[int]) -> tuple[Any, ...] | None:
+        """The shape, the strides, and all else that `memory` depends on, but for the address.
 
-        The address goes to `addresses`. None means that the array cannot be read as it is.
+        That goes to `addresses`, and only its remainder by VECTOR is kept. None means that the
+        array cannot be read as it is.
         """
 
     def share(self, owner: Any) -> None:
         """Called when a Mask's memory is used on another stream than the one that made it."""
 
-    def run(self, function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    def run(self, function: Function, *args: Any, **kwargs: Any) -> Any:
         """`function` on the unwrapped arguments, with its results as this library's arrays."""
+        bits, rows = None, 0
+        if function in _COUNTING:
+            args, bits, rows = self._with_bits(function, args, kwargs)
         parts: list[Any] = [function, *kwargs]
         addresses: list[int] = []
-        if not self._identify((*args, *kwargs.values()) if kwargs else args, parts, addresses):
-            return self._call(function, args, kwargs, None)
+        if not self._identify((*args, *kwargs.values()), parts, addresses):
+            return self._call(function, args, kwargs)
         key = tuple(parts)
         if plan := self._plans.get(key):
-            return plan.repeat(addresses, self.stream(plan.device))
-        try:
-            # A plan would not repeat the warning about a number that overflows its dtype.
-            with np.errstate(all="raise"):
-                return self._call(function, args, kwargs, key)
-        except FloatingPointError:
-            pass
-        return self._call(function, args, kwargs, None)
+            if (result := plan.repeat(addresses, self.stream(plan.device), bits, rows)) is not None:
+                return result
+        # A plan would not repeat the warning about a number that overflows its dtype.
+        with suppress(FloatingPointError), np.errstate(all="raise"):
+            return self._call(function, args, kwargs, key, rows)
+        return self._call(function, args, kwargs)
+
+    def _with_bits(
+        self, function: Function, args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> tuple[tuple[Any, ...], CudaBits | None, int]:
+        """The arguments with the mask packed, those bits, and the length of the `_Rows`."""
+        mask_at, rows_at = _COUNTING[function]
+        bits = args[mask_at]
+        if kwargs.get("size") is not None:
+            return args, None, 0
+        if isinstance(bits, MaskBase):
+            bits = bits._bits
+        elif isinstance(bits, self.array_type):
+            bits = self._packed(bits)
+        if type(bits) is not CudaBits:
+            return args, None, 0
+        changed, length = list(args), 0
+        changed[mask_at] = bits
+        if rows_at is not None and isinstance(rows := args[rows_at], self.array_type):
+            shape = rows.shape
+            # A source as large as the result spares `masked_scatter` the count.
+            if shape and (function is not _select.masked_scatter or prod(shape) < prod(bits.shape)):
+                changed[rows_at], length = _Rows(rows), shape[0]
+        return tuple(changed), bits, length
+
+    def _packed(self, mask: Any) -> Any:
+        """Its bits, or None to leave it to the wrapper, which names itself in errors."""
+        addresses: list[int] = []
+        signature = self.signature(mask, addresses)
+        if signature is None or 0 in signature[1]:
+            return None
+        if plan := self._plans.get((_packing.pack, signature)):
+            return plan.repeat(addresses, self.stream(plan.device), None, 0)
+        with suppress(TypeError):
+            return self.run(_packing.pack, mask)
 
     def _identify(self, values: Iterable[Any], key: list[Any], addresses: list[int]) -> bool:
         """Extend `key` with all that a wrapper can see of `values`, if that is possible."""
+        array_type = self.array_type
         for value in values:
             kind = type(value)
-            if isinstance(value, self.array_type):
-                key.append(signature := self.signature(value, addresses))
-                if signature is None:
+            if value is None or kind is int or kind is str:
+                key.append(value)
+            elif kind is array_type or issubclass(kind, array_type):
+                if (signature := self.signature(value, addresses)) is None:
                     return False
-            elif kind in _EXACT_KEYS:
-                key += kind, value
+                key.append(signature)
             elif kind is list or kind is tuple:
                 key += kind, len(value)
                 if len(value) > _MAX_PLANNED_ITEMS or not self._identify(value, key, addresses):
                     return False
-            elif kind is float:
+            elif kind is float or kind is bool:
                 key += kind, _float_bits(value)
+            elif (bits := _device_bits(value)) is not None:
+                device, scanned = bits.backend.device, bits.scanned
+                if bits.backend.stream != self.stream(device):
+                    self.share(scanned.owner)
+                addresses.append(scanned.address)
+                key += CudaBits, bits.shape, device, scanned.count is None
+            elif kind is _Rows:
+                if (signature := self.signature(value.array, addresses)) is None:
+                    return False
+                key += kind, signature[0][1:], signature[1:]
             elif kind is SimpleNamespace and type(getattr(value, "shape", None)) is tuple:
                 key += kind, value.shape
             elif _is_real_scalar(value):
@@ -99,18 +173,28 @@ class Library(Allocator):
                 return False
         return True
 
-    def _call(self, function: Callable[..., Any], args: Any, kwargs: Any, key: Hashable) -> Any:
+    def _call(
+        self,
+        function: Function,
+        args: Sequence[Any],
+        kwargs: dict[str, Any],
+        key: Hashable = None,
+        rows: int = 0,
+    ) -> Any:
         name = function.__name__
         devices = self._devices((*args, *kwargs.values()), set())
         if len(devices) != 1:
             raise TypeError(f"{name}: the arguments are on different GPUs: {sorted(devices)}")
         backend = CudaBackend(self, devices.pop())
+        if not backend.gpu.is_current():
+            with backend.gpu.made_current():
+                return self._call(function, args, kwargs, key, rows)
         try:
             result = function(
                 *[self._unwrapped(name, backend, value) for value in args],
                 **{k: self._unwrapped(name, backend, value) for k, value in kwargs.items()},
             )
-            if key is not None and (plan := Plan.of(backend, result)):
+            if key is not None and (plan := plan_of(backend, result, rows)):
                 if len(self._plans) >= _MAX_PLANS:
                     self._plans.clear()
                 self._plans[key] = plan
@@ -125,26 +209,35 @@ class Library(Allocator):
                     found.add(device)
             elif isinstance(value, (list, tuple)):
                 self._devices(value, found)
-            elif isinstance(value, MaskBase) and isinstance(value._bits, CudaBits):
-                found.add(value._bits.backend.device)
+            elif type(value) is _Rows:
+                self._devices([value.array], found)
+            elif (bits := _device_bits(value)) is not None:
+                found.add(bits.backend.device)
         return found
 
     def _unwrapped(self, function: str, backend: CudaBackend, value: Any) -> Any:
-        if isinstance(value, self.array_type):
-            memory = self.memory(function, value)
+        if isinstance(value, (self.array_type, _Rows)):
+            memory = self.memory(function, value.array if type(value) is _Rows else value)
             if isinstance(memory, np.ndarray):
                 return memory
             owner, address, shape, strides, dtype = memory
+            if type(value) is _Rows:
+                shape = (Counted(shape[0]), *shape[1:])
             return CudaArray(backend, (backend.hold(owner, address), 0), shape, strides, dtype)
         if isinstance(value, (list, tuple)):
             items = [self._unwrapped(function, backend, item) for item in value]
             return items if isinstance(value, list) else tuple(items)
-        if isinstance(value, MaskBase) and isinstance(bits := value._bits, CudaBits):
+        if (bits := _device_bits(value)) is not None:
             scanned = bits.scanned
             if bits.backend.stream != backend.stream:
                 self.share(scanned.owner)
             return CudaBits(backend, backend.hold(None, scanned.address), scanned, bits.shape)
         return value
+
+
+def _device_bits(value: Any) -> CudaBits | None:
+    bits = value._bits if isinstance(value, MaskBase) else value
+    return bits if type(bits) is CudaBits else None
 
 
 def _is_real_scalar(value: Any) -> bool:

@@ -12,7 +12,7 @@ import numpy as np
 from pxops._backend import DType, Shape
 from pxops._cuda._arrays import CudaArray, CudaBits
 from pxops._cuda._compiler import VECTOR
-from pxops._cuda._queue import Field
+from pxops._cuda._queue import Counted, Field
 from pxops._dtypes import is_bfloat16
 from pxops._order import c_strides
 
@@ -45,7 +45,7 @@ def composed(template: str, *parts: Operand, options: str = "", more: Shape = ()
 def divider(divisor: int) -> tuple[int, int]:
     """The fields of a `Divider`."""
     shift = (divisor - 1).bit_length()
-    return divisor, (((1 << shift) - divisor) << 64) // divisor + 1
+    return int(divisor), (((1 << shift) - divisor) << 64) // divisor + 1
 
 
 def merged(axes: Iterable[tuple[int, int]]) -> list[tuple[int, int]]:
@@ -95,6 +95,8 @@ def view(array: Any, shape: Shape | None = None, order: Order = None) -> Operand
         return Operand(f"Constant<{width}>", struct.unpack("2Q", value.ljust(16, b"\0")), width)
     own, misalignment = array.shape, array.address % VECTOR
     type_, fields = _view_layout(own, array.strides, shape or own, order, width, misalignment)
+    if fields and type(array.size) is Counted:
+        array.backend.is_scalable = False
     return Operand(type_, (array.pointer, *fields), width)
 
 

@@ -12,7 +12,17 @@ from pxops._cuda._driver import Function, Gpu, gpu
 # A slot of the queue, and a distance in bytes from the address there.
 Pointer: TypeAlias = tuple[int, int]
 Field: TypeAlias = "int | Pointer"
+Maker: TypeAlias = Callable[[Shape], Any]
 NULL = 0
+
+
+class Counted(int):
+    """A multiple of a mask's count. A plan scales it to the count of each later mask."""
+
+    def __mul__(self, factor: int) -> Counted:
+        return Counted(int(self) * int(factor))
+
+    __rmul__ = __mul__
 
 
 class Allocator(Protocol):
@@ -20,10 +30,8 @@ class Allocator(Protocol):
 
     name: str
 
-    def maker(
-        self, device: int, shape: Shape, dtype: DType, strides: Shape | None
-    ) -> Callable[[], Any]:
-        """A function that allocates such an array on the current stream; None is C order."""
+    def maker(self, device: int, dtype: DType, strides: Shape | None) -> Maker:
+        """A function from a shape to a new array for the current stream; None is C order."""
 
     def address(self, owner: Any) -> int:
         """Of the first element."""
@@ -51,10 +59,14 @@ class Queue:
         self.gpu: Gpu = gpu(device)
         self.owners: list[Any] = []
         self.addresses: list[int] = []
-        self.makers: list[Callable[[], Any]] = []
+        self.allocations: list[tuple[Maker, Shape]] = []
         self.launches: list[Launch] = []
-        # Whether the same makers and launches serve any arguments of the same layouts.
+        # Whether the same allocations and launches serve any arguments of the same layouts,
         self.is_repeatable = True
+        # given this count of the Mask among them, if the call has looked at it;
+        self.used_count: int | None = None
+        # and whether only `Counted` numbers depend on that count.
+        self.is_scalable = True
 
     def hold(self, owner: Any, address: int) -> int:
         self.owners.append(owner)
@@ -62,9 +74,9 @@ class Queue:
         return len(self.owners) - 1
 
     def allocate(self, shape: Shape, dtype: DType, strides: Shape | None = None) -> int:
-        make = self.allocator.maker(self.device, shape, dtype, strides)
-        owner = make()
-        self.makers.append(make)
+        make = self.allocator.maker(self.device, dtype, strides)
+        owner = make(shape)
+        self.allocations.append((make, shape))
         return self.hold(owner, self.allocator.address(owner))
 
     def launch(
@@ -77,10 +89,6 @@ class Queue:
         values = [addresses[f[0]] + f[1] if isinstance(f, tuple) else f for f in fields]
         self.gpu.launch(function, blocks, self.stream, values)
         self.launches.append(Launch(function, blocks, fields))
-
-    def read(self, *ranges: tuple[int, int]) -> list[bytes]:
-        self.is_repeatable = False
-        return self.gpu.read(self.stream, *ranges)
 
     def close(self) -> None:
         """Let go of the memory. The allocators reuse it in stream order, after the launches."""

@@ -29,7 +29,7 @@ def dry_run(monkeypatch):
     gpu = SimpleNamespace(function=kernels.setdefault, launch=lambda *_: None)
     monkeypatch.setattr(_queue, "gpu", lambda _: gpu)
     allocator = SimpleNamespace(
-        name="none", maker=lambda *_: object, address=lambda _: 4096, stream=int, stream_owner=int
+        name="none", maker=lambda *_: tuple, address=lambda _: 4096, stream=int, stream_owner=int
     )
     return CudaBackend(allocator, 0), kernels
 

@@ -16,8 +16,8 @@ from pxops._cuda._driver import Gpu
 @pytest.fixture
 def waits(monkeypatch):
     """Grows each time that pxops waits for a stream."""
-    seen, read = [], Gpu.read
-    monkeypatch.setattr(Gpu, "read", lambda *args: seen.append(args) or read(*args))
+    seen, read = [], Gpu.read_counts
+    monkeypatch.setattr(Gpu, "read_counts", lambda *args: seen.append(args) or read(*args))
     return seen
 
 
@@ -25,10 +25,10 @@ def test_a_call_waits_at_most_once(gpu, waits):
     too_long = call("compress", np.array([True, False, False]), np.ones(2))
     for case in [*cases.calls("f4", (9, 70), names=cases.FUNCTIONS), too_long]:
         waits.clear()
-        case.run(gpu.send)
+        case.run(gpu.send), case.run(gpu.send)
         needs_a_count = any(w in case.name for w in ("select", "scatter", "compress", "nonzero"))
         is_free = "size" in case.kwargs or case.name == "count_nonzero" or not needs_a_count
-        assert len(waits) <= (0 if is_free else 1), case
+        assert len(waits) <= (0 if is_free else 2), case
 
 
 def test_a_known_count_is_not_read_again(gpu, rng, waits):
@@ -113,6 +113,44 @@ def test_memory_is_the_librarys_and_returns_at_once(gpu, rng):
             assert gpu.allocated() == before
     finally:
         gc.enable()
+
+
+@pytest.mark.parametrize("layout", ["c", "shifted", "stepped"])
+def test_plans_follow_each_masks_count(gpu, layout):
+    names = [name for name in cases.MASK_POSITION if "where" not in name and "fill" not in name]
+    for pattern in ("half", "dense", "none", "sparse", "ends", "all", "half"):
+        for case in cases.calls("f4", (9, 70), layout, pattern, names=names):
+            check(gpu, case)
+            check(gpu, case, packed=True)
+
+
+def test_plans_still_check_lengths(gpu):
+    x = gpu.send(np.ones(9, "f4"))
+    four, five = (gpu.send(np.arange(9) < count) for count in (4, 5))
+    for use in [
+        lambda mask, rows: px.masked_select_grad(x, mask, rows),
+        lambda mask, rows: px.masked_scatter(x, mask, rows),
+        lambda mask, rows: px.masked_scatter_grad(x, mask, rows, x),
+        lambda mask, rows: px.compress_grad(mask, x, rows),
+        lambda mask, rows: px.Mask(mask).decompress(rows),
+    ]:
+        for mask, rows in [(five, x[:4]), (four, x[:3]), (four, x[:0])]:
+            use(four, x[:4])
+            with pytest.raises(ValueError, match=r"selects|shape"):
+                use(mask, rows)
+
+
+def test_a_new_count_needs_no_new_plan(gpu, monkeypatch):
+    def round_trip(count):
+        truth = gpu.send(np.arange(99) < count)
+        back = px.masked_select_grad(x, truth, px.masked_select(x, truth))
+        assert gpu.fetch(back).sum() == count
+
+    x = gpu.send(np.ones(99, "f4"))
+    round_trip(50)
+    monkeypatch.delattr(Gpu, "function")
+    for count in (1, 7, 99):
+        round_trip(count)
 
 
 def test_plans_tell_equal_numbers_apart(gpu):

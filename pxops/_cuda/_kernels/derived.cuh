@@ -33,15 +33,17 @@ template <class View, class From, class To> struct Cast {
 };
 
 // Each element's index along an axis of `length`, whose step is `inner` elements.
-template <bool FLAT> struct Coordinate {
+template <bool FIRST, bool LAST> struct Coordinate {
     static constexpr int WIDTH = 8;
     Divider inner, length;
 
     template <int V> Pack<WIDTH, V> load(i64 i, int) const {
         Pack<WIDTH, V> pack;
 #pragma unroll
-        for (int k = 0; k < V; k++)
-            pack.set(k, FLAT ? i + k : length.remainder(inner.quotient(i + k)));
+        for (int k = 0; k < V; k++) {
+            u64 steps = LAST ? i + k : inner.quotient(i + k);
+            pack.set(k, FIRST ? steps : length.remainder(steps));
+        }
         return pack;
     }
 };
@@ -72,9 +74,13 @@ template <class Condition, class Source> struct Expanded {
         Pack<WIDTH, V> pack;
         u32 bits = condition.template test<V>(i, count);
         if (!bits) return pack;
-        i64 segment = u64(i) / SEGMENT, rank = ranks.before(segment);
-        for (i64 at = segment * SEGMENT; at < i; at += 32)
-            rank += __popc(condition.template test<32>(at, within<32>(at, i)));
+        i64 segment = u64(i) / SEGMENT;
+        int into = u64(i) % SEGMENT, earlier = 0;
+#pragma unroll 4
+        for (int word = 0; word < into / 32; word++)
+            earlier += __popc(condition.template test<32>(segment * SEGMENT + word * 32, 32));
+        if (into % 32) earlier += __popc(condition.template test<32>(i - into % 32, into % 32));
+        i64 rank = ranks.before(segment) + earlier;
 #pragma unroll
         for (int k = 0; k < V; k++)
             if (bits >> k & 1 && rank < length) pack.set(k, element(source, rank++));
