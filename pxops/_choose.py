@@ -9,7 +9,7 @@ import numpy as np
 from pxops import _reference
 from pxops._backend import Bits, Condition, DeviceArray, Shape
 from pxops._call import Call, cast
-from pxops._cpu import _mask_shortcut
+from pxops._cpu import _choose_shortcut
 from pxops._dtypes import PYTHON_NUMBERS, has_kernel
 from pxops._kinds import CUSTOM, kind_of
 from pxops._nonzero import nonzero
@@ -30,7 +30,7 @@ def where(condition: Any, x: Any = _ABSENT, y: Any = _ABSENT, /, *, out: Any = N
     >>> px.where([True, False, True], np.array([1, 2, 3]), 0)
     array([1, 0, 3])
     """
-    if (result := _mask_shortcut.where(condition, x, y, out)) is not None:
+    if (result := _choose_shortcut.where(condition, x, y, out)) is not None:
         return result
     if x is _ABSENT or y is _ABSENT:
         if x is not y:
@@ -78,7 +78,7 @@ def where_grad(
     (array([1., 0., 4.]), array(2.))
     """
     if needs is None and out is None:
-        if (result := _mask_shortcut.where_grad(condition, x, y, out_grad)) is not None:
+        if (result := _choose_shortcut.where_grad(condition, x, y, out_grad)) is not None:
             return result
     call = Call("where_grad", condition, out_grad, *listed(out))
     if call.adapter:
@@ -98,7 +98,7 @@ def masked_fill(x: Any, mask: Any, value: Any, /, *, out: Any = None) -> Any:
     >>> px.masked_fill(np.array([1, 2, 3], np.int16), [False, True, False], -9999)
     array([    1, -9999,     3], dtype=int16)
     """
-    if (result := _mask_shortcut.masked_fill(x, mask, value, out)) is not None:
+    if (result := _choose_shortcut.masked_fill(x, mask, value, out)) is not None:
         return result
     call = Call("masked_fill", x, mask, value, out)
     if call.adapter:
@@ -123,6 +123,9 @@ def masked_fill_grad(
     >>> px.masked_fill_grad(np.ones(3), [False, True, True], 0.0, np.array([1.0, 2.0, 4.0]))
     (array([1., 0., 0.]), array(6.))
     """
+    if needs is None and out is None:
+        if (result := _choose_shortcut.masked_fill_grad(x, mask, value, out_grad)) is not None:
+            return result
     call = Call("masked_fill_grad", mask, out_grad, *listed(out))
     if call.adapter:
         return call.adapter.masked_fill_grad(x, mask, value, out_grad, needs=needs, out=out)

@@ -10,7 +10,7 @@ import numpy as np
 from pxops import _reference
 from pxops._backend import Array, Bits, Condition, Shape
 from pxops._call import Call, cast
-from pxops._cpu import _mask_shortcut
+from pxops._cpu import _select_shortcut
 from pxops._dtypes import has_kernel
 from pxops._outputs import delivered, output, safe_from, writable
 from pxops._shapes import axis_index, possible, replaced, require_broadcast_to, require_shape
@@ -25,7 +25,7 @@ def compress(condition: Any, a: Any, axis: Any = None, out: Any = None) -> Any:
     array([[2],
            [4]])
     """
-    if out is None and (result := _mask_shortcut.compress(condition, a, axis)) is not None:
+    if out is None and (result := _select_shortcut.compress(condition, a, axis)) is not None:
         return result
     call = Call("compress", condition, a, out)
     if call.adapter:
@@ -69,6 +69,9 @@ def compress_grad(
     array([[0., 5.],
            [0., 7.]])
     """
+    if out is None:
+        if (result := _select_shortcut.compress_grad(condition, a, out_grad, axis)) is not None:
+            return result
     call = Call("compress_grad", condition, out_grad, out)
     if call.adapter:
         return call.adapter.compress_grad(condition, a, out_grad, axis, out=out)
@@ -88,7 +91,7 @@ def compress_grad(
 
 def compress_rows(mask: Any, a: Any, *, out: Any = None) -> Any:
     """`Mask.compress`."""
-    if out is None and (result := _mask_shortcut.compress_rows(mask, a)) is not None:
+    if out is None and (result := _select_shortcut.compress_rows(mask, a)) is not None:
         return result
     call = Call("Mask.compress", mask, a, out)
     if call.adapter:
@@ -109,6 +112,9 @@ def compress_rows(mask: Any, a: Any, *, out: Any = None) -> Any:
 
 def decompress_rows(mask: Any, rows: Any, fill_value: Any = 0, *, out: Any = None) -> Any:
     """`Mask.decompress`."""
+    if out is None:
+        if (result := _select_shortcut.decompress_rows(mask, rows, fill_value)) is not None:
+            return result
     call = Call("Mask.decompress", mask, rows, fill_value, out)
     if call.adapter:
         return call.adapter.decompress_rows(mask, rows, fill_value, out=out)

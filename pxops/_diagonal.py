@@ -44,6 +44,9 @@ def diag_embed_grad(
     >>> px.diag_embed_grad(np.array([[1, 2], [3, 4]]))
     array([1, 4])
     """
+    if out is None:
+        if (result := _copy_shortcut.diag_embed_grad(out_grad, offset, dim1, dim2)) is not None:
+            return result
     call = Call("diag_embed_grad", out_grad, out)
     if call.adapter:
         return call.adapter.diag_embed_grad(out_grad, offset, dim1, dim2, out=out)
@@ -80,6 +83,9 @@ def diagonal_grad(
     array([[5, 0, 0],
            [0, 7, 0]])
     """
+    if out is None:
+        if (result := _copy_shortcut.diagonal_grad(a, out_grad, offset, axis1, axis2)) is not None:
+            return result
     call = Call("diagonal_grad", out_grad, out)
     if call.adapter:
         return call.adapter.diagonal_grad(a, out_grad, offset, axis1, axis2, out=out)

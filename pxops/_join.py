@@ -79,6 +79,8 @@ def unstack_grad(out_grads: Any, /, axis: Any = 0, *, out: Any = None) -> Any:
     array([[1, 2],
            [0, 0]])
     """
+    if (result := _copy_shortcut.join(out_grads, axis, out, True)) is not None:
+        return result
     out_grads = _sequence("unstack_grad", "out_grads", out_grads)
     call = Call("unstack_grad", *out_grads, out)
     if call.adapter:
@@ -121,6 +123,9 @@ def concatenate_grad(
     >>> px.concatenate_grad([np.ones(2), np.ones(1)], np.array([5, 6, 7]))
     (array([5, 6]), array([7]))
     """
+    if needs is None and out is None:
+        if (result := _copy_shortcut.concatenate_grad(arrays, out_grad, axis)) is not None:
+            return result
     arrays = _sequence("concatenate_grad", "arrays", arrays)
     call = Call("concatenate_grad", out_grad, *listed(out))
     if call.adapter:

@@ -14,6 +14,7 @@ from pxops._kinds import MaskBase
 
 # Format 1 is (1, shape, bytes): the bits in C order, least bit first, padded with zeros.
 _PICKLE_FORMAT = 1
+_BOOL = np.dtype(bool)
 
 
 class Mask(MaskBase):
@@ -127,7 +128,7 @@ class Mask(MaskBase):
     def _combined(self, operator: str, other: Any) -> Mask:
         if not isinstance(other, MaskBase):
             dtype = other.dtype if hasattr(other, "dtype") else np.asarray(other).dtype
-            if str(dtype).rpartition(".")[2] != "bool":
+            if dtype is not _BOOL and str(dtype).rpartition(".")[2] != "bool":
                 raise TypeError(
                     f"Mask {operator}: the other side must be a Mask or bool, got {dtype}"
                 )

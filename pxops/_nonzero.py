@@ -9,7 +9,7 @@ import numpy as np
 from pxops import _reference
 from pxops._backend import Bits, Condition, DeviceArray, Shape
 from pxops._call import Call, selected
-from pxops._cpu import _mask_shortcut
+from pxops._cpu import _select_shortcut
 from pxops._dtypes import has_kernel
 from pxops._kinds import MaskBase
 from pxops._order import counted_order
@@ -26,7 +26,7 @@ def nonzero(a: Any) -> Any:
     >>> px.nonzero(np.array([[0, 5], [7, 0]]))
     (array([0, 1]), array([1, 0]))
     """
-    if (result := _mask_shortcut.nonzero(a)) is not None:
+    if (result := _select_shortcut.nonzero(a)) is not None:
         return result
     call = Call("nonzero", a)
     if call.adapter:
@@ -52,7 +52,7 @@ def flatnonzero(a: Any, *, size: Any = None, fill_value: Any = 0) -> Any:
     >>> px.flatnonzero(np.array([[0, 5], [7, 0]]), size=3, fill_value=-1)
     array([ 1,  2, -1])
     """
-    if size is None and (result := _mask_shortcut.flatnonzero(a)) is not None:
+    if size is None and (result := _select_shortcut.flatnonzero(a)) is not None:
         return result
     call = Call("flatnonzero", a, fill_value)
     if call.adapter:
@@ -75,8 +75,11 @@ def count_nonzero(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
     >>> px.count_nonzero(np.array([[0, 5], [7, 9]]), axis=0)
     array([1, 2])
     """
-    if axis is None and not keepdims and (count := _mask_shortcut.count_nonzero(a)) is not None:
+    if axis is None and not keepdims and (count := _select_shortcut.count_nonzero(a)) is not None:
         return _total(count)
+    if not keepdims:
+        if (result := _select_shortcut.count_along(a, axis)) is not None:
+            return result
     call = Call("count_nonzero", a)
     if call.adapter:
         return call.adapter.count_nonzero(a, axis, keepdims=keepdims)

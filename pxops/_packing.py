@@ -10,6 +10,7 @@ import numpy as np
 
 from pxops._backend import Array, Bits, DType
 from pxops._call import Call
+from pxops._cpu import _packing_shortcut
 from pxops._dtypes import PYTHON_NUMBERS, has_kernel, is_bfloat16
 from pxops._shapes import broadcast, integer, possible
 
@@ -18,6 +19,8 @@ _MAX_AXES = 64
 
 
 def pack(condition: Any) -> Any:
+    if (result := _packing_shortcut.pack(condition)) is not None:
+        return result
     call = Call("Mask", condition)
     if call.adapter:
         return call.adapter.pack(condition)
@@ -27,6 +30,8 @@ def pack(condition: Any) -> Any:
 def compare(x: Any, operator: Any, value: Any) -> Any:
     if not isinstance(operator, str) or operator not in _OPERATORS:
         raise ValueError(f"Mask.compare: the operator is one of {_OPERATORS}, got {operator!r}")
+    if (result := _packing_shortcut.compare(x, ((operator, value),))) is not None:
+        return result
     call = Call("Mask.compare", x, value)
     if call.adapter:
         return call.adapter.compare(x, operator, value)
@@ -34,6 +39,8 @@ def compare(x: Any, operator: Any, value: Any) -> Any:
 
 
 def between(x: Any, low: Any, high: Any) -> Any:
+    if (result := _packing_shortcut.compare(x, ((">=", low), ("<=", high)))) is not None:
+        return result
     call = Call("Mask.between", x, low, high)
     if call.adapter:
         return call.adapter.between(x, low, high)
@@ -41,6 +48,8 @@ def between(x: Any, low: Any, high: Any) -> Any:
 
 
 def isnan(x: Any) -> Any:
+    if (result := _packing_shortcut.compare(x, (("!=", x),))) is not None:
+        return result
     call = Call("Mask.isnan", x)
     if call.adapter:
         return call.adapter.isnan(x)
@@ -52,6 +61,8 @@ def isnan(x: Any) -> Any:
 
 
 def combine(operator: str, left: Any, right: Any) -> Any:
+    if (result := _packing_shortcut.combine(operator, left, right)) is not None:
+        return result
     call = Call(f"Mask {operator}", left, right)
     if call.adapter:
         return call.adapter.combine(operator, left, right)
@@ -61,6 +72,8 @@ def combine(operator: str, left: Any, right: Any) -> Any:
 
 
 def invert(mask: Any) -> Any:
+    if (result := _packing_shortcut.combine("~", mask, mask)) is not None:
+        return result
     call = Call("Mask ~", mask)
     if call.adapter:
         return call.adapter.invert(mask)
@@ -68,6 +81,8 @@ def invert(mask: Any) -> Any:
 
 
 def from_bits(bits: Any, shape: Any) -> Any:
+    if (result := _packing_shortcut.from_bits(bits, shape)) is not None:
+        return result
     call = Call("Mask.from_bits", bits)
     if call.adapter:
         return call.adapter.from_bits(bits, shape)
@@ -88,6 +103,8 @@ def from_bits(bits: Any, shape: Any) -> Any:
 
 
 def to_bits(mask: Any) -> Any:
+    if (result := _packing_shortcut.to_bits(mask)) is not None:
+        return result
     call = Call("Mask.to_bits", mask)
     if call.adapter:
         return call.adapter.to_bits(mask)

@@ -10,7 +10,7 @@ import numpy as np
 from pxops import _reference
 from pxops._backend import Bits, Shape
 from pxops._call import Call, cast, selected
-from pxops._cpu import _mask_shortcut
+from pxops._cpu import _select_shortcut
 from pxops._dtypes import has_kernel
 from pxops._outputs import all_delivered, delivered, listed, output, outputs, safe_from
 from pxops._shapes import broadcast, fixed_size, require_shape, wanted
@@ -32,7 +32,7 @@ def masked_select(
     array([ 1,  3, -1])
     """
     if size is None and out is None:
-        if (result := _mask_shortcut.masked_select(x, mask)) is not None:
+        if (result := _select_shortcut.masked_select(x, mask)) is not None:
             return result
     call = Call("masked_select", x, mask, fill_value, out)
     if call.adapter:
@@ -63,7 +63,7 @@ def masked_select_grad(
     array([5., 0., 7.])
     """
     if size is None and out is None:
-        if (result := _mask_shortcut.masked_select_grad(x, mask, out_grad)) is not None:
+        if (result := _select_shortcut.masked_select_grad(x, mask, out_grad)) is not None:
             return result
     call = Call("masked_select_grad", mask, out_grad, out)
     if call.adapter:
@@ -94,7 +94,7 @@ def masked_scatter(x: Any, mask: Any, source: Any, /, *, out: Any = None) -> Any
     >>> px.masked_scatter(np.zeros(4), [True, False, False, True], [7, 8, 9])
     array([7., 0., 0., 8.])
     """
-    if (result := _mask_shortcut.masked_scatter(x, mask, source, out)) is not None:
+    if (result := _select_shortcut.masked_scatter(x, mask, source, out)) is not None:
         return result
     call = Call("masked_scatter", x, mask, source, out)
     if call.adapter:
@@ -126,6 +126,9 @@ def masked_scatter_grad(
     >>> px.masked_scatter_grad(np.ones(2), [False, True], np.ones(3), np.array([5.0, 7.0]))
     (array([5., 0.]), array([7., 0., 0.]))
     """
+    if needs is None and out is None:
+        if (result := _select_shortcut.masked_scatter_grad(x, mask, source, out_grad)) is not None:
+            return result
     call = Call("masked_scatter_grad", mask, out_grad, *listed(out))
     if call.adapter:
         return call.adapter.masked_scatter_grad(x, mask, source, out_grad, needs=needs, out=out)

@@ -3,6 +3,7 @@
 import numpy as np
 
 from cpython.ref cimport Py_INCREF, PyObject, PyTypeObject
+from libc.string cimport memset
 from numpy cimport (
     NPY_ARRAY_F_CONTIGUOUS,
     NPY_ARRAY_WRITEABLE,
@@ -82,6 +83,19 @@ cdef ndarray new_fortran_array(int ndim, const npy_intp* shape, DType dtype):
     return <ndarray>PyArray_NewFromDescr(
         <PyTypeObject*>ndarray, dtype, ndim, shape, NULL, NULL, NPY_ARRAY_F_CONTIGUOUS, NULL
     )
+
+
+cdef ndarray new_like(value, DType dtype):
+    """In the shape of an array or a scalar."""
+    if type(value) is not ndarray:
+        return new_array(0, NULL, dtype)
+    return new_array((<ndarray>value).ndim, (<ndarray>value).shape, dtype)
+
+
+cdef ndarray zero_of(DType dtype):
+    cdef ndarray zero = new_array(0, NULL, dtype)
+    memset(PyArray_BYTES(zero), 0, dtype.itemsize)
+    return zero
 
 
 cdef ndarray new_view(ndarray array, int ndim, npy_intp* shape, npy_intp* strides, npy_intp offset):

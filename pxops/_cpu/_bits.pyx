@@ -16,7 +16,7 @@ from pxops._backend import Bits
 
 import_array()
 
-cdef object WORD = np.dtype(np.uint64)
+cdef object WORD = np.dtype(np.uint64), BYTE = np.dtype(np.uint8)
 
 
 cdef class Packed:
@@ -87,7 +87,10 @@ def from_bytes(array, tuple shape):
 
 
 def to_bytes(Packed bits):
-    return bits.storage.view(np.uint8)[: (bits.size + 7) // 8].copy()
+    cdef npy_intp length = (bits.size + 7) // 8
+    cdef ndarray out = new_array(1, &length, BYTE)
+    memcpy(PyArray_BYTES(out), bits.words, length)
+    return out
 
 
 def resize(Packed bits, tuple shape):

@@ -1,4 +1,4 @@
-"""Shortcuts for joining, splitting and diagonals. They follow the rules of `_mask_shortcut`."""
+"""Shortcuts for joining, splitting and diagonals; see `_plain` for their rules."""
 
 from cpython.long cimport PyLong_AsLongLongAndOverflow
 from numpy cimport (
@@ -11,12 +11,13 @@ from numpy cimport (
     npy_intp,
 )
 
-from pxops._cpu._arrays cimport new_array
+from pxops._cpu._arrays cimport new_array, new_like
 from pxops._cpu._box cimport MAX_AXES, Box, box_of
 from pxops._cpu._embed cimport on_diagonal
 from pxops._cpu._join cimport move_pieces
 from pxops._cpu._plain cimport (
     as_axis,
+    fills,
     is_apart,
     is_fit_out,
     is_like,
@@ -37,43 +38,63 @@ cdef void _insert(Box* box, int axis, npy_intp length) noexcept:
     box.ndim += 1
 
 
-def join(arrays, axis, out, bint is_stack, /):
-    cdef Box box
-    cdef int index = 0, other
+cdef tuple _pieces(arrays):
+    """A copy of the list, which no other thread can change. Empty if it is not plain."""
+    return tuple(arrays) if type(arrays) is list or type(arrays) is tuple else ()
+
+
+cdef bint _as_joined(tuple pieces, axis, bint is_stack, Box* box, int* index) noexcept:
+    """Whether these are arrays that join. If so, this finds the result's shape and the axis."""
     cdef double total = 0
-    if type(arrays) is not list and type(arrays) is not tuple:
-        return None
-    # A copy, which no other thread can change.
-    cdef tuple pieces = tuple(arrays)
-    if not pieces or not is_plain(pieces[0]):
-        return None
-    cdef DType dtype = (<ndarray>pieces[0]).descr
-    box_of(&box, <ndarray>pieces[0])
-    if box.ndim + is_stack > MAX_AXES or not as_axis(axis, box.ndim + is_stack, &index):
-        return None
+    cdef int other
+    if not pieces or type(pieces[0]) is not ndarray:
+        return False
+    box_of(box, <ndarray>pieces[0])
+    if box.ndim + is_stack > MAX_AXES or not as_axis(axis, box.ndim + is_stack, index):
+        return False
     for piece in pieces:
-        if not is_like(piece, dtype) or PyArray_NDIM(<ndarray>piece) != box.ndim:
-            return None
-        if out is None and not runs_in_c_order(piece):
-            return None
+        if type(piece) is not ndarray or PyArray_NDIM(<ndarray>piece) != box.ndim:
+            return False
         for other in range(box.ndim):
             if PyArray_DIM(<ndarray>piece, other) != box.shape[other]:
-                if is_stack or other != index:
-                    return None
-        total += 1 if is_stack else PyArray_DIM(<ndarray>piece, index)
-    if total > 2.0**52:
-        return None
+                if is_stack or other != index[0]:
+                    return False
+        total += 1 if is_stack else PyArray_DIM(<ndarray>piece, index[0])
     if is_stack:
-        _insert(&box, index, 0)
-    box.shape[index] = <npy_intp>total
-    if not is_possible(&box):
+        _insert(box, index[0], 0)
+    box.shape[index[0]] = <npy_intp>min(total, 2.0**60)
+    return total < 2.0**52 and is_possible(box)
+
+
+def join(arrays, axis, out, bint is_stack, /):
+    cdef Box box
+    cdef int index = 0
+    cdef tuple pieces = _pieces(arrays)
+    if not (_as_joined(pieces, axis, is_stack, &box, &index) and is_plain(pieces[0])):
         return None
+    cdef DType dtype = (<ndarray>pieces[0]).descr
+    for piece in pieces:
+        if not is_like(piece, dtype) or (out is None and not runs_in_c_order(piece)):
+            return None
     if out is None:
         out = new_array(box.ndim, box.shape, dtype)
     elif not (is_fit_out(out, &box, dtype) and all([is_apart(out, piece) for piece in pieces])):
         return None
     move_pieces(<ndarray>out, index, pieces, None, True)
     return out
+
+
+def concatenate_grad(arrays, out_grad, axis, /):
+    cdef Box box
+    cdef int index = 0
+    cdef tuple pieces = _pieces(arrays)
+    if not (is_plain(out_grad) and _as_joined(pieces, axis, False, &box, &index)):
+        return None
+    if not fills(&box, out_grad):
+        return None
+    cdef tuple outs = tuple([new_like(piece, (<ndarray>out_grad).descr) for piece in pieces])
+    move_pieces(<ndarray>out_grad, index, outs, None, False)
+    return outs
 
 
 def slices(a, axis, /):
@@ -126,16 +147,49 @@ def diag_embed(x, offset, dim1, dim2, /):
     return on_diagonal(<ndarray>x, &box, shift, axes[0], axes[1], None)
 
 
-def diagonal(a, offset, axis1, axis2, copies, /):
-    cdef Py_ssize_t shift = 0
-    cdef int[2] axes
-    if not (is_plain(a) and _as_offset(offset, &shift)):
+cdef ndarray _diagonal(a, offset, axis1, axis2, Py_ssize_t* shift, int* axes):
+    """The view, or None."""
+    if type(a) is not ndarray or not _as_offset(offset, shift):
         return None
     if not _as_axes(axis1, axis2, PyArray_NDIM(<ndarray>a), axes):
         return None
-    cdef ndarray view = <ndarray>PyArray_Diagonal(<ndarray>a, shift, axes[0], axes[1])
-    if not copies:
-        return view
-    cdef ndarray out = new_array(PyArray_NDIM(view), view.shape, view.descr)
+    return <ndarray>PyArray_Diagonal(<ndarray>a, shift[0], axes[0], axes[1])
+
+
+cdef ndarray _copied(ndarray view):
+    if view is None or not is_plain(view):
+        return None
+    cdef ndarray out = new_like(view, view.descr)
     copy(view, out)
     return out
+
+
+def diagonal(a, offset, axis1, axis2, copies, /):
+    cdef Py_ssize_t shift = 0
+    cdef int[2] axes
+    cdef ndarray view = _diagonal(a, offset, axis1, axis2, &shift, axes)
+    return _copied(view) if copies else view
+
+
+def diag_embed_grad(out_grad, offset, dim1, dim2, /):
+    cdef Py_ssize_t shift = 0
+    cdef int[2] axes
+    cdef ndarray view = _diagonal(out_grad, offset, dim1, dim2, &shift, axes)
+    if view is None:
+        return None
+    cdef npy_intp side = PyArray_DIM(<ndarray>out_grad, axes[0])
+    return _copied(view) if PyArray_DIM(<ndarray>out_grad, axes[1]) == side >= abs(shift) else None
+
+
+def diagonal_grad(a, out_grad, offset, axis1, axis2, /):
+    cdef Box box
+    cdef Py_ssize_t shift = 0
+    cdef int[2] axes
+    cdef ndarray view = _diagonal(a, offset, axis1, axis2, &shift, axes)
+    if view is None or not is_plain(out_grad):
+        return None
+    box_of(&box, view)
+    if not fills(&box, out_grad):
+        return None
+    box_of(&box, <ndarray>a)
+    return on_diagonal(<ndarray>out_grad, &box, shift, axes[0], axes[1], None)

@@ -5,13 +5,13 @@ from pxops._cpu._box cimport Box
 
 cdef bint is_plain(value) noexcept
 cdef bint is_like(value, DType dtype) noexcept
-cdef object as_condition(value)
+cdef object as_condition(value, Box* box)
 cdef ndarray as_operand(value, DType dtype)
-cdef DType dtype_of_numbers(x, y)
 cdef bint as_axis(value, int ndim, int* axis) noexcept
 cdef bint is_possible(Box* box) noexcept
 cdef bint widen(Box* box, operand) noexcept
 cdef bint fills(const Box* box, operand) noexcept
+cdef bint fits(const Box* box, operand) noexcept
 cdef bint repeats(operand) noexcept
 cdef bint runs_in_c_order(operand) noexcept
 cdef bint is_fit_out(out, const Box* box, DType dtype) noexcept

@@ -1,6 +1,8 @@
-"""Recognising the plain arguments that the shortcuts take. Nothing here raises for bad input."""
+"""Recognising the plain arguments that the shortcuts take.
 
-import numpy as np
+A wrapper's checks cost ten microseconds. A shortcut serves plain, valid arguments at once, and
+returns None for all others before it has written anything. Errors come from the wrappers.
+"""
 
 from cpython.long cimport PyLong_AsLongLongAndOverflow
 from cpython.object cimport Py_TYPE, PyObject_TypeCheck, PyTypeObject
@@ -21,7 +23,7 @@ from numpy cimport (
 from pxops._cpu._arrays cimport BOOL, COMPLEX, FLOAT, HALF, SIGNED, UNSIGNED, Kind
 from pxops._cpu._arrays cimport kind_of, new_array
 from pxops._cpu._bits cimport Packed
-from pxops._cpu._box cimport in_c_order
+from pxops._cpu._box cimport box_of, box_of_shape, in_c_order
 
 from pxops import _kinds
 
@@ -33,7 +35,6 @@ cdef extern from "numpy/arrayobject.h":
 
 
 cdef type MaskBase = _kinds.MaskBase
-cdef DType FLOAT64 = np.dtype(float), INTEGER = np.dtype(int)
 # Larger boxes, whose size in bytes may overflow, are left to the wrappers.
 cdef double MAX_SIZE = 2.0**56
 cdef long long EXACT = 1 << 53
@@ -50,13 +51,17 @@ cdef bint is_like(value, DType dtype) noexcept:
     return own is dtype or (own.type_num == dtype.type_num and PyArray_EquivTypes(own, dtype))
 
 
-cdef object as_condition(value):
-    """A plain array, a host Mask's bits, or None."""
+cdef object as_condition(value, Box* box):
+    """A plain array or a host Mask's bits, whose shape goes to `box`, or None."""
     if is_plain(value):
+        box_of(box, <ndarray>value)
         return value
     if PyObject_TypeCheck(value, <PyTypeObject*>MaskBase):
         value = value._bits
-    return value if isinstance(value, Packed) else None
+    if not isinstance(value, Packed):
+        return None
+    box_of_shape(box, (<Packed>value).shape)
+    return value
 
 
 cdef ndarray as_operand(value, DType dtype):
@@ -83,14 +88,6 @@ cdef ndarray as_operand(value, DType dtype):
     except OverflowError:
         return None
     return scalar
-
-
-cdef DType dtype_of_numbers(x, y):
-    """What two Python ints or floats promote to, or None."""
-    if type(x) is int and type(y) is int:
-        return INTEGER
-    is_real = (type(x) is int or type(x) is float) and (type(y) is int or type(y) is float)
-    return FLOAT64 if is_real else None
 
 
 cdef bint as_axis(value, int ndim, int* axis) noexcept:
@@ -151,6 +148,17 @@ cdef bint fills(const Box* box, operand) noexcept:
         return False
     for axis in range(box.ndim):
         if _length(operand, axis) != box.shape[axis]:
+            return False
+    return True
+
+
+cdef bint fits(const Box* box, operand) noexcept:
+    """Whether an array or bits broadcast to the box."""
+    cdef int ndim = _ndim(operand), axis
+    if ndim > box.ndim:
+        return False
+    for axis in range(ndim):
+        if _length(operand, axis) not in (1, box.shape[box.ndim - ndim + axis]):
             return False
     return True
 

@@ -12,7 +12,7 @@ from numpy cimport PyArray_BYTES, PyArray_DIM, PyArray_ITEMSIZE, PyArray_NDIM, P
 from numpy cimport import_array
 
 from pxops._cpu._add cimport adder, round_totals
-from pxops._cpu._arrays cimport BFLOAT, COMPLEX, HALF, Kind, kind_of
+from pxops._cpu._arrays cimport BFLOAT, COMPLEX, HALF, Kind, kind_of, zero_of
 from pxops._cpu._bits cimport Packed
 from pxops._cpu._box cimport box_of_shape, in_memory_order
 from pxops._cpu._halves cimport widened
@@ -33,7 +33,8 @@ cdef enum:
     # Further parts are made only while all totals fit in this.
     PARTS_BYTES = 512 << 10
 
-cdef object TRUE = np.ones((), np.uint8), FALSE = np.zeros((), np.uint8)
+cdef object zeros = np.zeros, BYTE = np.dtype(np.uint8)
+cdef ndarray TRUE = np.ones((), BYTE), FALSE = np.zeros((), BYTE)
 
 
 @cython.final
@@ -108,6 +109,8 @@ cdef inline Py_ssize_t _cut(Py_ssize_t length, Py_ssize_t parts, Py_ssize_t inde
 
 cdef int sum_into(ndarray out, Producer producer, const Box* box) except -1:
     """`out` broadcasts to the box, which is in C order unless they have as many axes."""
+    if PyArray_SIZE(out) == box.size and producer.width == PyArray_ITEMSIZE(out):
+        return write(producer, out, box)
     cdef Sum job = Sum.__new__(Sum)
     cdef Totals totals = Totals.__new__(Totals)
     cdef Box kept = box[0]
@@ -138,7 +141,7 @@ cdef int sum_into(ndarray out, Producer producer, const Box* box) except -1:
     totals.parts = max(
         1, min(job.rows, box.size // TASK, MAX_PARTS, PARTS_BYTES // totals.part_bytes)
     )
-    totals.memory = np.zeros(totals.parts * totals.part_bytes, np.uint8)
+    totals.memory = zeros(totals.parts * totals.part_bytes, BYTE)
     totals.data = PyArray_BYTES(totals.memory)
     job.groups = max(
         1, min(job.cells, job.cells * job.cell_size // STRETCH, box.size // TASK // totals.parts)
@@ -159,11 +162,11 @@ def sum_blend(Packed bits, ndarray x, ndarray y, tuple shape, ndarray out):
 def sum_expand(Packed bits, ndarray source, tuple shape, ndarray out):
     cdef Box box
     box_of_shape(&box, shape)
-    zero = np.zeros((), source.descr)
+    zero = zero_of(source.descr)
     sum_into(out, expanding(spread(bits, &box), source, zero, &box), &box)
 
 
-def count(condition, ndarray out):
+cpdef void count(condition, ndarray out) except *:
     cdef Box box
     cdef bint is_packed = isinstance(condition, Packed)
     if PyArray_SIZE(out) == 1:
