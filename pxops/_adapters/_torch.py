@@ -17,10 +17,10 @@ from pxops._adapters._torch_autograd import (
     Operation,
     constant,
     differentiable,
-    eager,
     like,
     zeros,
 )
+from pxops._adapters._torch_compile import eager
 from pxops._adapters._torch_dtypes import (
     comparable,
     in_one_dtype,
@@ -71,6 +71,7 @@ def where(condition: Any, x: Any, y: Any, /, *, out: Any = None) -> Any:
         "where",
         partial(_run, px.where),
         lambda mask, like, grad, needs: where_grad(mask, *like, grad, needs=needs),
+        follows_layout=True,
     )
     return differentiable(operation, condition, promoted_pair("where", x=x, y=y), out)
 

@@ -10,15 +10,14 @@ is the function itself.
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cache, wraps
 from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 import torch
+from torch._functorch.utils import unwrap_dead_wrappers
 from torch.autograd import forward_ad
 
 from pxops._mask import Mask
@@ -40,26 +39,12 @@ class Operation:
     name: str
     compute: Function
     transpose: Function | None
+    # Whether the mask's strides have a say in the result's, which packed bits would lose.
+    follows_layout: bool = False
 
 
 class BatchedMaskError(RuntimeError):
     pass
-
-
-def eager(function: Function) -> Function:
-    """Keep torch.compile out of `function`: it would trace the NumPy calls inside as torch's."""
-
-    @wraps(function)
-    def guarded(*args: Any, **kwargs: Any) -> Any:
-        # Disabling imports the compiler, which takes seconds; without it nothing is compiled.
-        if "torch._dynamo" in sys.modules:
-            return _disabled(function)(*args, **kwargs)
-        return function(*args, **kwargs)
-
-    return guarded
-
-
-_disabled: Function = cache(torch.compiler.disable)
 
 
 def like(value: Any) -> Any:
@@ -74,12 +59,17 @@ def zeros(model: torch.Tensor, shape: Sequence[int]) -> torch.Tensor:
 def differentiable(operation: Operation, mask: Any, data: Sequence[Any], out: Any = None) -> Any:
     """Compute an operation, and record it if a gradient or tangent can pass through."""
     _refuse_tracing(operation.name)
+    # Tensors that were saved under a finished transform arrive in wrappers without memory.
+    mask, *data = unwrap_dead_wrappers((mask, *data))
     if out is not None:
         return _write(operation, mask, data, out)
     if _is_transformed():
-        return _Transformed.apply(operation, _snapshot(mask), *data)
+        return PxopsTransformed.apply(operation, _snapshot(mask), *data)
     if _is_tracked(data):
-        return _Recorded.apply(operation, _snapshot(mask), *data)
+        kept = _snapshot(mask)
+        is_strided = isinstance(mask, torch.Tensor) and not mask.is_contiguous()
+        used = mask if operation.follows_layout and is_strided else kept
+        return Pxops.apply(operation, (used, kept), *data)
     return operation.compute(mask, *data)
 
 
@@ -87,10 +77,10 @@ def constant(name: str, compute: Function, *arguments: Any) -> Any:
     """Compute bits, counts or indices, which have no gradient."""
     _refuse_tracing(name)
     if not _is_transformed():
-        return compute(*arguments)
+        return compute(*unwrap_dead_wrappers(arguments))
     detached = [a.detach() if isinstance(a, torch.Tensor) else a for a in arguments]
     operation = Operation(name, lambda _, *plain: compute(*plain), None)
-    return _Transformed.apply(operation, None, *detached)
+    return PxopsTransformed.apply(operation, None, *detached)
 
 
 def _refuse_tracing(name: str) -> None:
@@ -165,11 +155,14 @@ def _mask_of(ctx: Any) -> Any:
     return ctx.mask if hasattr(ctx, "mask") else ctx.saved_tensors[0]
 
 
-class _Recorded(torch.autograd.Function):
+class Pxops(torch.autograd.Function):
+    """Users see its name in `grad_fn`."""
+
     @staticmethod
-    def forward(ctx: Any, operation: Operation, *operands: Any) -> Any:
-        output = operation.compute(*operands)
-        _remember(ctx, (operation, *operands), output)
+    def forward(ctx: Any, operation: Operation, masks: tuple[Any, Any], *data: Any) -> Any:
+        used, kept = masks
+        output = operation.compute(used, *data)
+        _remember(ctx, (operation, kept, *data), output)
         return output
 
     @staticmethod
@@ -187,7 +180,7 @@ class _Recorded(torch.autograd.Function):
         return differentiable(ctx.operation, _mask_of(ctx), data)
 
 
-class _Transformed(_Recorded):
+class PxopsTransformed(Pxops):
     """The form that torch.func needs. Torch inspects its signature on every call, which is slow."""
 
     @staticmethod
@@ -209,7 +202,7 @@ class _Transformed(_Recorded):
         ]
         samples = []
         for row in zip(*columns, strict=True):
-            samples.append(_Transformed.apply(operation, *row))
+            samples.append(PxopsTransformed.apply(operation, *row))
             if not isinstance(samples[0], (torch.Tensor, tuple)):
                 raise BatchedMaskError(
                     f"{operation.name}: under vmap a Mask cannot differ between the samples; "
