@@ -21,6 +21,9 @@ C_SOURCES = {
     "_isa": ["dispatch.c", "shuffles.c", "scalar.c", "avx2.c", "neon.c"],
     "_selector": ["broadcast_bits.c"],
 }
+# A memoryview that is passed to a function stays in memory, and its loops are then not vectorised.
+GNU_FLAGS = ("-O3", "-g0", "-DCYTHON_INLINE=inline __attribute__((always_inline, unused))")
+MSVC_FLAGS = ("/O2", "/std:c11", "/DCYTHON_INLINE=__forceinline")
 OPENMP_PROBE = "#include <omp.h>\nint main(void) { return omp_get_max_threads() < 1; }\n"
 
 
@@ -44,7 +47,7 @@ class BuildExtensions(build_ext):
 
     def build_extensions(self) -> None:
         is_msvc = self.compiler.compiler_type == "msvc"
-        flags = ["/O2", "/std:c11"] if is_msvc else ["-O3", "-g0", "-ffp-contract=off"]
+        flags = list(MSVC_FLAGS if is_msvc else GNU_FLAGS)
         linked = []
         if SANITIZE:
             linked = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
