@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib
+import sys
 from functools import cache, lru_cache
 from typing import Any
 
@@ -51,4 +52,6 @@ def kind_of(cls: type) -> str:
 @cache
 def adapter(kind: str) -> Any:
     """The module that has every function for one of the ADAPTED kinds."""
+    if kind == "torch" and sys.modules["torch"].version.cuda:
+        kind = "torch_cuda"
     return importlib.import_module(f"pxops._adapters._{kind}")

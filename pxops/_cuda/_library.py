@@ -104,6 +104,15 @@ class Library(Allocator):
             return self._call(function, args, kwargs, key, rows)
         return self._call(function, args, kwargs)
 
+    def repeated(self, function: Function, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        """As `run` if a plan for exactly these arguments exists, and otherwise None."""
+        parts: list[Any] = [function, *kwargs]
+        addresses: list[int] = []
+        if function in _COUNTING or not self._identify((*args, *kwargs.values()), parts, addresses):
+            return None
+        plan = self._plans.get(tuple(parts))
+        return plan and plan.repeat(addresses, self.stream(plan.device), None, 0)
+
     def _with_bits(
         self, function: Function, args: tuple[Any, ...], kwargs: dict[str, Any]
     ) -> tuple[tuple[Any, ...], CudaBits | None, int]:

@@ -31,7 +31,7 @@ class Plan:
             backend.allocator.address,
         )
         self._allocations, self._finish, self._rows = backend.allocations, finish, rows
-        self._launches = [
+        self._launches: list[tuple[Any, ...]] = [
             (function, blocks, list(fields), _pointers(fields), _counted(fields))
             for function, blocks, fields in backend.launches
         ]
@@ -127,7 +127,9 @@ def _new_bits(backend: CudaBackend, index: int, shape: Shape) -> _Finish:
 
 
 def _pointers(fields: Iterable[Any]) -> list[tuple[int, int, int]]:
-    return [(index, *field) for index, field in enumerate(fields) if type(field) is tuple]
+    return [
+        (index, field[0], field[1]) for index, field in enumerate(fields) if type(field) is tuple
+    ]
 
 
 def _counted(values: Iterable[Any]) -> list[int]:
