@@ -62,7 +62,11 @@ class Call:
     def __init__(self, name: str, *arguments: object) -> None:
         self.name = name
         self.backend: Backend = _cpu
-        kinds = set(map(_kinds.kind_of, set(map(type, arguments))))
+        types = frozenset(map(type, arguments))
+        self.adapter, self.has_custom = _kinds.sole_adapter(types), False
+        if self.adapter:
+            return
+        kinds = set(map(_kinds.kind_of, types))
         self.has_custom = _kinds.CUSTOM in kinds
         if _kinds.MASK in kinds or _kinds.UNWRAPPED in kinds:
             for argument in arguments:

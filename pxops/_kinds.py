@@ -49,6 +49,13 @@ def kind_of(cls: type) -> str:
     return CUSTOM if hasattr(cls, "__array_function__") else PLAIN
 
 
+@lru_cache(maxsize=256)
+def sole_adapter(types: frozenset[type]) -> Any:
+    """The adapter, if these are one library's arrays and plain values; otherwise None."""
+    kinds = set(map(kind_of, types)) - {PLAIN}
+    return adapter(kinds.pop()) if len(kinds) == 1 and kinds <= ADAPTED else None
+
+
 @cache
 def adapter(kind: str) -> Any:
     """The module that has every function for one of the ADAPTED kinds."""
