@@ -130,6 +130,7 @@ def masked_select(
         return _run(px.masked_select, x, mask, size=size, fill_value=fill, out=out)
 
     def transpose(mask: Any, like: Any, grad: Any, needs: Any) -> Any:
+        needs = needs or (True, True)
         x_grad = masked_select_grad(like[0], mask, grad, size=size) if needs[0] else None
         if not needs[1]:
             return x_grad, None
@@ -226,6 +227,7 @@ def compress_rows(mask: Any, a: Any, *, out: Any = None) -> Any:
 @eager
 def decompress_rows(mask: Any, rows: Any, fill_value: Any = 0, *, out: Any = None) -> Any:
     def transpose(mask: Any, like: Any, grad: Any, needs: Any) -> Any:
+        needs = needs or (True, True)
         rows_grad = compress_rows(mask, grad) if needs[0] else None
         if not needs[1]:
             return rows_grad, None
@@ -286,8 +288,6 @@ def _join(
     def compute(_: None, *pieces: Any, out: Any = None) -> Any:
         return _run(function, pieces, axis, out=out, dtype=dtype, casting=casting)
 
-    if any(array is None for array in arrays):
-        raise TypeError(f"{name}: arrays holds None")
     pieces = in_one_dtype(name, "arrays", arrays, target, casting)
     return differentiable(Operation(name, compute, transpose), None, pieces, out)
 
@@ -326,7 +326,8 @@ def unstack_grad(out_grads: Any, /, axis: Any = 0, *, out: Any = None) -> Any:
         lambda _, *grads, out=None: _run(px.unstack_grad, grads, axis, out=out),
         lambda _, __, grad, needs: stack_grad(grad, axis, needs=needs),
     )
-    grads = in_one_dtype("unstack_grad", "out_grads", out_grads)
+    given = iter(in_one_dtype("unstack_grad", "out_grads", [g for g in out_grads if g is not None]))
+    grads = [None if grad is None else next(given) for grad in out_grads]
     return differentiable(operation, None, grads, out)
 
 

@@ -33,7 +33,7 @@ class Operation:
 
     `compute(mask, *data, out=None)` takes plain tensors. `transpose(mask, like, grad, needs)`
     gives the data's gradients through differentiable calls: `like` has the data's shapes, and
-    `grad` is a tuple if the result is.
+    `grad` is a tuple if the result is. `needs` is None if all are needed, as the shortcuts ask.
     """
 
     name: str
@@ -168,6 +168,7 @@ class Pxops(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, *grads: Any) -> Any:
         grad, needs = grads if ctx.has_many else grads[0], ctx.needs_input_grad[2:]
+        needs = None if all(needs) else needs
         return None, None, *listed(ctx.operation.transpose(_mask_of(ctx), ctx.like, grad, needs))
 
     @staticmethod

@@ -19,7 +19,7 @@ _CAN_MARK = hasattr(_frames, "set_code_exec_strategy")
 def eager(function: Any) -> Callable[..., Any]:
     """`function`, which breaks a compiled graph and runs uncompiled with all that it calls."""
     if not _CAN_MARK:
-        return torch.compiler.disable(function)  # type: ignore[no-any-return,unused-ignore]
+        return torch.compiler.disable(function)  # type: ignore[no-any-return,no-untyped-call]
     _frames.set_code_exec_strategy(function.__code__, _SKIP_ALL)
     function._torchdynamo_disable = True
     return function  # type: ignore[no-any-return]

@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 import torch
-from torch.utils.dlpack import to_dlpack
+from torch.utils.dlpack import to_dlpack  # type: ignore[attr-defined]
 
 from pxops._adapters._torch_dtypes import numpy_dtype, torch_dtype
 from pxops._dtypes import RAW_BFLOAT16, is_bfloat16
 
+_NO_BYTES = np.dtype("V0")
 _PLAIN_TYPES = (torch.Tensor, torch.nn.Parameter)
 
 
@@ -50,6 +52,9 @@ def _unwrapped(function: str, value: Any, is_written: bool = False) -> Any:
         return items if isinstance(value, list) else tuple(items)
     if type(value) is np.ndarray and is_bfloat16(value.dtype):
         return value.view(RAW_BFLOAT16)
+    if type(value) is SimpleNamespace and type(getattr(value, "shape", None)) is tuple:
+        # A bare shape, as an array without memory, which the compiled shortcuts accept.
+        return np.empty(value.shape, _NO_BYTES)
     return value
 
 

@@ -24,6 +24,7 @@ _NAMES = (
 _TO_NUMPY = {getattr(torch, name): np.dtype(name) for name in _NAMES}
 _TO_NUMPY[torch.bfloat16] = RAW_BFLOAT16
 _TO_TORCH: dict[DType, torch.dtype] = {numpy: own for own, numpy in _TO_NUMPY.items()}
+_SHARED_FLOATS = frozenset({torch.float16, torch.float32, torch.float64})
 
 
 def torch_dtype(function: str, name: str, dtype: DType | torch.dtype) -> torch.dtype:
@@ -75,14 +76,22 @@ def _to_bfloat16(single: Any) -> Any:
 def promoted_pair(function: str, **sides: Any) -> list[Any]:
     """Two operands in the dtype of `torch.result_type`, where scalars and 0-d arrays are weak."""
     first, second = sides.values()
-    if isinstance(first, torch.Tensor) and isinstance(second, torch.Tensor):
-        if first.dtype is second.dtype:
-            return [first, second]
+    if _keeps_dtype(first, second) or _keeps_dtype(second, first):
+        return [first, second]
     values = {name: _number_or_array(function, name, value) for name, value in sides.items()}
     dtype = _promotion(function, torch.result_type, *map(_promoted_as, values.values()))
     has_array = any(type(value) not in PYTHON_NUMBERS for value in values.values())
     convert = stored if has_array else converted
     return [convert(function, name, value, dtype) for name, value in values.items()]
+
+
+def _keeps_dtype(tensor: Any, other: Any) -> bool:
+    """The usual cases, in which NumPy promotes as torch does."""
+    if not isinstance(tensor, torch.Tensor):
+        return False
+    if type(other) is float or type(other) is int:
+        return tensor.dtype in _SHARED_FLOATS
+    return isinstance(other, torch.Tensor) and other.dtype is tensor.dtype
 
 
 def comparable(function: str, x: Any, name: str, value: Any) -> list[Any]:
@@ -131,11 +140,12 @@ def in_one_dtype(
     target: torch.dtype | None = None,
     casting: Any = "same_kind",
 ) -> list[Any]:
-    """Operands cast to `target`, or else promoted as by `torch.cat`. None stays None."""
-    pairs = [(None, None) if value is None else operand(function, name, value) for value in values]
-    dtypes = list(dict.fromkeys(dtype for _, dtype in pairs if dtype is not None))
-    if not dtypes:
+    """Operands cast to `target`, or else promoted as by `torch.cat`."""
+    seen = {value.dtype if isinstance(value, torch.Tensor) else None for value in values}
+    if None not in seen and len(seen if target is None else seen | {target}) <= 1:
         return list(values)
+    pairs = [operand(function, name, value) for value in values]
+    dtypes = list(dict.fromkeys(dtype for _, dtype in pairs))
     if target is None:
         target = _promotion(function, reduce, torch.promote_types, dtypes)
     for dtype in dtypes:
@@ -144,7 +154,7 @@ def in_one_dtype(
                 f"{function}: Cannot cast {name} from {dtype} to {target} according to the rule "
                 f"{casting!r}"
             )
-    return [None if v is None else converted(function, name, v, target) for v, _ in pairs]
+    return [converted(function, name, value, target) for value, _ in pairs]
 
 
 def _can_cast(source: torch.dtype, target: torch.dtype, casting: Any) -> bool:

@@ -41,7 +41,7 @@ def _no_worker_is_restarted(client):
 
 def places(chunks):
     """Each element is its own place in C order."""
-    rows, columns = da.arange(ROWS, chunks=chunks[0]), da.arange(COLUMNS, chunks=chunks[1])
+    rows, columns = da.arange(ROWS, chunks=chunks[:1]), da.arange(COLUMNS, chunks=chunks[1:])
     result = rows[:, None] * COLUMNS + columns
     assert result.nbytes > 1.5 * 2 * WORKER_MEMORY
     return result
@@ -66,14 +66,15 @@ def test_selection_keeps_c_order_across_different_grids():
 
 
 def test_indices():
-    assert_multiples_of_three(px.flatnonzero(places((1024, 1024)) % 3 == 0))
+    assert_multiples_of_three(px.flatnonzero(places((256, COLUMNS)) % 3 == 0))
 
 
 def test_the_gradient_takes_unknown_chunk_sizes():
     x = places((1024, 1024))
     mask = x % 3 == 0
     grad = px.masked_select_grad(x, mask, px.masked_select(x, mask) + 1)
-    assert px.count_nonzero(grad != (x + 1) * mask).compute() == 0
+    own = places(grad.chunks)
+    assert px.count_nonzero(grad != (own + 1) * (own % 3 == 0)).compute() == 0
 
 
 def test_choosing_and_a_summed_gradient():

@@ -3,12 +3,12 @@
 from itertools import pairwise
 from types import SimpleNamespace
 
+import cases
 import numpy as np
 import pytest
-
-import cases
-import pxops as px
 from children import printed
+
+import pxops as px
 from pxops._cpu import _team
 
 da = pytest.importorskip("dask.array")

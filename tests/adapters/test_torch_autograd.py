@@ -3,10 +3,10 @@
 import gc
 import weakref
 
+import cases
 import numpy as np
 import pytest
 
-import cases
 import pxops as px
 
 torch = pytest.importorskip("torch")
@@ -46,14 +46,16 @@ def test_values_and_gradients_are_torchs(twin, dtype):
 
 
 @each_twin
-@pytest.mark.parametrize("dtype", [torch.float64, torch.complex128], ids=str)
+@pytest.mark.parametrize(
+    "dtype", [torch.float64, pytest.param(torch.complex128, marks=pytest.mark.slow)], ids=str
+)
 def test_gradcheck_and_gradgradcheck(twin, dtype):
     def function(*inputs):
         return tuple(results(twin.ours(*inputs)))
 
-    inputs, fast = leaves(twin.inputs(dtype)), dtype.is_complex
-    assert torch.autograd.gradcheck(function, inputs, check_forward_ad=True, fast_mode=fast)
-    assert torch.autograd.gradgradcheck(function, inputs, check_fwd_over_rev=True, fast_mode=fast)
+    inputs = leaves(twin.inputs(dtype))
+    assert torch.autograd.gradcheck(function, inputs, check_forward_ad=True)
+    assert torch.autograd.gradgradcheck(function, inputs, check_fwd_over_rev=True)
 
 
 @pytest.mark.parametrize("density", [0, 0.02, 0.5, 1])

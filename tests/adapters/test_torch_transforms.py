@@ -1,9 +1,9 @@
 """Under torch.func, torch.compile and tracing, the result is right or the error is clear."""
 
 import pytest
+from children import printed
 
 import pxops as px
-from children import printed
 
 torch = pytest.importorskip("torch")
 
@@ -185,6 +185,7 @@ def test_compile_sees_a_write_through_out():
     assert torch.compile(doubled, backend="aot_eager")(torch.ones(3)).tolist() == [8, 3, 8]
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("_fresh_compiler")
 def test_compile_does_not_freeze_a_mask():
     def step(x, given, array):

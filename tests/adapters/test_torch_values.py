@@ -4,12 +4,12 @@ import operator
 import tracemalloc
 from itertools import product
 
+import cases
 import numpy as np
 import pytest
-
-import cases
-import pxops as px
 from children import printed
+
+import pxops as px
 
 torch = pytest.importorskip("torch")
 
