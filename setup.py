@@ -1,4 +1,4 @@
-"""Builds the CPU back end. The metadata is in pyproject.toml.
+"""Builds the compiled modules. The metadata is in pyproject.toml.
 
 PXOPS_SANITIZE=1 builds with ASan, UBSan and Cython's bounds checks.
 """
@@ -29,7 +29,7 @@ OPENMP_PROBE = "#include <omp.h>\nint main(void) { return omp_get_max_threads() 
 
 def extension(source: Path) -> Extension:
     return Extension(
-        f"pxops._cpu.{source.stem}",
+        f"pxops.{source.parent.name}.{source.stem}",
         [source.as_posix(), *(f"src_c/{name}" for name in C_SOURCES.get(source.stem, []))],
         depends=[path.as_posix() for path in (*Path("src_c").glob("*.h"), *CPU.glob("*.h"))],
         include_dirs=["src_c", CPU.as_posix(), numpy.get_include()],
@@ -81,7 +81,7 @@ setup(
     # Objects do not record the compiler or flags that made them.
     options={"build_ext": {"force": SANITIZE}},
     ext_modules=cythonize(
-        [extension(source) for source in sorted(CPU.glob("*.pyx"))],
+        [extension(source) for source in sorted(Path("pxops").glob("*/*.pyx"))],
         build_dir="build/checked" if SANITIZE else "build/cython",
         compiler_directives={
             "language_level": 3,
