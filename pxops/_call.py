@@ -14,6 +14,7 @@ from pxops import _cpu, _kinds
 from pxops._backend import Array, Backend, Bits, Condition, DeviceArray, DType, Shape
 from pxops._dtypes import assigned, has_kernel, weak_scalar
 from pxops._kinds import MaskBase
+from pxops._shapes import possible
 
 
 def backend_of(array: Array) -> Backend:
@@ -63,7 +64,7 @@ class Call:
         self.name = name
         self.backend: Backend = _cpu
         types = frozenset(map(type, arguments))
-        self.adapter, self.has_custom = _kinds.sole_adapter(types), False
+        self.adapter, self.has_custom = _kinds.sole_adapter(types) if types else None, False
         if self.adapter:
             return
         kinds = set(map(_kinds.kind_of, types))
@@ -129,8 +130,10 @@ class Call:
     def shape(self, name: str, value: Any) -> Shape:
         """An argument of the forward call, of which a gradient reads only the shape."""
         self.refuse_masked(name, value)
+        if isinstance(value, (np.ndarray, DeviceArray)):
+            return value.shape
         if hasattr(value, "shape"):
-            return tuple(value.shape)
+            return possible(self.name, tuple(value.shape))
         if isinstance(value, tuple):
             raise TypeError(
                 f"{self.name}: {name} is a tuple, which could be data or a shape; pass an array, "
