@@ -18,7 +18,7 @@ def address(array: Array) -> int:
     return array.address if isinstance(array, DeviceArray) else _cpu.address(array)
 
 
-def _bounds(array: Array) -> tuple[int, int]:
+def bounds(array: Array) -> tuple[int, int]:
     low = high = address(array)
     for length, stride in zip(array.shape, array.strides, strict=True):
         if stride < 0:
@@ -52,7 +52,7 @@ def overlap(first: Array, second: Array) -> bool:
         return _solve(first, second)
     if not (isinstance(first, DeviceArray) and isinstance(second, DeviceArray)):
         return False
-    (low, high), (other_low, other_high) = _bounds(first), _bounds(second)
+    (low, high), (other_low, other_high) = bounds(first), bounds(second)
     return low < other_high and other_low < high and _solve(_phantom(first), _phantom(second))
 
 
