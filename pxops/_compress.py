@@ -123,7 +123,7 @@ def decompress_rows(mask: Any, rows: Any, fill_value: Any = 0, *, out: Any = Non
         raise ValueError(
             f"{call.name}: rows has shape {rows.shape}, but the mask selects {bits.count}"
         )
-    shape = (*bits.shape, *rows.shape[1:])
+    shape = possible(call.name, (*bits.shape, *rows.shape[1:]))
     fill = call.fill_value(fill_value, rows.dtype)
     require_broadcast_to(call.name, "fill_value", fill.shape, shape)
     if not has_kernel(rows.dtype):

@@ -27,6 +27,9 @@ def weak_scalar(value: complex, dtype: DType) -> np.ndarray[Any, Any]:
     """A Python number in the dtype that promotion chose; an int that does not fit is refused."""
     if dtype.kind in "iu":
         return np.array(value, dtype)
+    if type(value) is int and dtype.kind in "fc":
+        # NumPy's releases round a large int differently, so ask the installed one.
+        return np.where(False, np.zeros((), dtype), value)
     return np.asarray(value).astype(dtype)
 
 

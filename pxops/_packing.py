@@ -141,6 +141,9 @@ def _comparable(
         if not limits.min <= value <= limits.max:
             holds = operator == "!=" or operator[0] == ("<" if value > 0 else ">")
             return "<=" if holds else ">", np.array(limits.max, dtype)
+    if type(value) is int and dtype.kind in "fc" and has_kernel(dtype):
+        # As in NumPy's comparisons, which can round twice.
+        value = float(value)
     if type(value) in PYTHON_NUMBERS and dtype.kind in "biufc":
         array = call.number(name, value, np.result_type(dtype, value))
     elif type(value) in PYTHON_NUMBERS and is_bfloat16(dtype) and dtype.names is None:

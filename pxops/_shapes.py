@@ -34,7 +34,7 @@ def fixed_size(function: str, size: Any) -> int | None:
     length = integer(function, "size", size)
     if length < 0:
         raise ValueError(f"{function}: size must not be negative, got {length}")
-    return length
+    return possible(function, (length,))[0]
 
 
 def possible(function: str, shape: Shape) -> Shape:
@@ -99,7 +99,7 @@ def stacked(function: str, shapes: Sequence[Shape], axis: Any) -> tuple[Shape, i
                 f"{function}: all input arrays must have the same shape, got {first} and {shape}"
             )
     index = axis_index(function, axis, len(first) + 1)
-    return (*first[:index], len(shapes), *first[index:]), index
+    return possible(function, (*first[:index], len(shapes), *first[index:])), index
 
 
 def unstacked(function: str, shape: Shape, axis: Any) -> int:

@@ -508,7 +508,7 @@ def _compare(make, shape):
     x = make.data(shape, mixed)
     for op in COMPARISONS:
         yield x, op, make.data(make.pick(((), shape, make.smaller(shape))), mixed)
-    if make.dtype.kind != "M":
+    if make.dtype.kind not in "mM":
         yield x, make.pick(list(COMPARISONS)), 1
 
 
@@ -516,7 +516,7 @@ def _between(make, shape):
     x = make.data(shape, mixed)
     yield x, make.data((), small), make.data((), small)
     yield x, make.data(make.smaller(shape), mixed), make.data(shape, mixed)
-    if make.dtype.kind != "M":
+    if make.dtype.kind not in "mM":
         yield x, 0, 2
 
 

@@ -89,6 +89,8 @@ def test_python_numbers(dtype):
     x = edges(dtype)
     numbers = [True, 0, -1, 255, 256, -129, 2049, 2**24 + 1, 2**53 + 1, 2**63 - 1, -(2**63)]
     numbers += [0.1, -0.0, 1.5, 1e9, 1e300, 2.0**63, float("inf"), float("nan"), 1 + 0j, 1j]
+    # By way of a double, this one rounds to another float32.
+    numbers.append(2**53 + 2**29 + 1)
     if dtype.kind in "iuf":
         numbers += [2**63, 2**64 - 1, 2**64, -(2**70)]
     calls = [call("Mask.compare", x, op, number) for op in COMPARISONS for number in numbers]
