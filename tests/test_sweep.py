@@ -19,6 +19,14 @@ def test_every_path_with_out_and_packed_masks(name):
     verify(calls, EVERY_PATH, outs=cases.OUT_LAYOUTS, packed=True)
 
 
+@pytest.mark.parametrize("dtype", cases.WIDTHS, ids=str)
+def test_the_wrappers_without_their_shortcuts(dtype):
+    """A shortcut takes only exact ndarrays, and a memmap is as plain to the wrappers."""
+    with running(FORCED):
+        for case in cases.sweep([dtype], ["c"], [(133,), (9, 70)], rounds=2):
+            cases.check(case.run(lambda array: array.view(np.memmap)), case.expected, case)
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("dtype", cases.DTYPES, ids=str)
 def test_the_whole_product(dtype):

@@ -15,7 +15,7 @@ def pxops_is_right(_=None):
 
     x = np.arange(SIZE, dtype=np.float32)
     mask = np.arange(SIZE) % 3 == 0
-    answers = []
+    answers, regions = [], _team.regions()
     for forced in (False, True):
         px.set_num_threads(2 if forced else None)
         _team.force(forced)
@@ -24,7 +24,8 @@ def pxops_is_right(_=None):
         answers.append(np.array_equal(px.stack([x, -x], -1)[:, 1], -x))
     _team.force(False)
     px.set_num_threads(None)
-    return all(answers)
+    used_threads = _team.regions() > regions and _team.last_team_size() == 2
+    return all(answers) and used_threads == _team.HAS_OPENMP
 
 
 def torch_is_right():

@@ -8,7 +8,7 @@ from importlib.util import find_spec
 import cases
 import numpy as np
 import pytest
-from children import returned
+from children import printed, returned
 from paths import FORCED, running, team_of
 
 import pxops as px
@@ -148,3 +148,20 @@ def test_cgroup_quotas(tmp_path, groups, files, expected):
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text)
     assert _system.quota(str(tmp_path)) == expected
+
+
+@on_linux
+def test_the_quota_limits_the_threads():
+    code = """
+import builtins, io
+files = {"/proc/self/cgroup": b"0::/", "/sys/fs/cgroup/cpu.max": b"50000 100000"}
+real = builtins.open
+builtins.open = lambda path, *rest, **options: (
+    io.BytesIO(files[path]) if path in files else real(path, *rest, **options)
+)
+import pxops
+within_quota = pxops.get_num_threads()
+pxops.set_num_threads(2)
+print((within_quota, pxops.get_num_threads()))
+"""
+    assert printed(code) == (1, 2)
