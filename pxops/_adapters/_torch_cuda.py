@@ -21,7 +21,7 @@ from pxops._adapters._torch_compile import eager
 from pxops._adapters._torch_dtypes import numpy_dtype, torch_dtype
 from pxops._backend import DType, Shape
 from pxops._cuda._compiler import VECTOR
-from pxops._cuda._library import Function, Library, Memory
+from pxops._cuda._library import COUNTING, Function, Library, Memory
 from pxops._cuda._queue import Maker
 from pxops._mask import Mask
 from pxops._order import c_strides
@@ -50,15 +50,16 @@ class _Torch(Library):
         if not address and array.numel():
             raise TypeError(
                 f"{function}: cannot read the memory of this {type(array).__name__} as a dense "
-                "array. Sparse and fake tensors are not supported, nor is batching other than "
-                "torch.func's"
+                "array. Sparse, nested and fake tensors are not supported, nor is batching "
+                "other than torch.func's"
             )
         strides = tuple([step * dtype.itemsize for step in array.stride()])
         return Memory(array, address, tuple(array.shape), strides, dtype)
 
     def signature(self, array: torch.Tensor, addresses: list[int]) -> tuple[Any, ...] | None:
-        address, device = _address(array), array.get_device()
-        if not address or device < 0 or array.is_neg() or array.is_conj():
+        if (device := array.get_device()) < 0 or not (address := _address(array)):
+            return None
+        if array.is_neg() or array.is_conj():
             return None
         addresses.append(address)
         is_tracked = array.requires_grad and torch.is_grad_enabled()
@@ -102,8 +103,10 @@ def _c_steps(shape: Shape) -> Shape:
     return c_strides(shape, 1)
 
 
-def _address(tensor: torch.Tensor) -> int:
+def _address(tensor: Any) -> Any:
     """Zero for a tensor without dense memory of its own."""
+    if tensor.is_nested or (type(tensor) is not torch.Tensor and tensor._python_dispatch):
+        return 0
     try:
         return tensor.data_ptr()
     except RuntimeError:
@@ -126,7 +129,9 @@ _is_tracing, _dispatch_modes = torch._C._is_tracing, torch._C._len_torch_dispatc
 
 def _entry(function: Function, *promoted: int, out_at: int | None = None) -> Function:
     """`promoted` holds the positions of the arguments that are brought to one dtype."""
-    adapted, repeated = getattr(_torch, function.__name__), _direct.repeated
+    adapted, repeat = getattr(_torch, function.__name__), _direct.plans.repeat
+    # The others have their mask packed before a plan is sought.
+    is_planned_as_given = function not in COUNTING
 
     def enter(*args: Any, **kwargs: Any) -> Any:
         if (
@@ -136,7 +141,7 @@ def _entry(function: Function, *promoted: int, out_at: int | None = None) -> Fun
             or forward_ad._current_level >= 0
         ):
             return adapted(*args, **kwargs)
-        if (result := repeated(function, args, kwargs)) is not None:
+        if is_planned_as_given and (result := repeat(function, args, kwargs)) is not None:
             return result
         is_direct = (
             _untracked_on_gpu(args)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 from pxops._backend import Bits, DeviceArray, DType, Shape
 from pxops._cuda._compiler import GROUP, SEGMENT
-from pxops._cuda._queue import Counted, Pointer, Queue
+from pxops._cuda._queue import Counted, Pointer
 
 if TYPE_CHECKING:
     from pxops._cuda._backend import CudaBackend
@@ -36,7 +36,6 @@ class CudaArray(DeviceArray):
 class Scanned:
     """One allocation with a condition's `Ranks` (see conditions.cuh), then its bits as words."""
 
-    __slots__ = ("address", "count", "groups", "nbytes", "owner", "segments", "total", "words")
     address: int
     owner: Any
 
@@ -48,14 +47,21 @@ class Scanned:
         self.words = self.segments + 2 * GROUP * self.groups
         self.nbytes = self.words + with_words * 4 * ceil_divide(size, 32)
         self.count: int | None = None if size else 0
+        # False only inside the call that makes it.
+        self.is_ranked = True
 
 
-def learn_counts(queue: Queue, *scans: Scanned) -> None:
+def learn_counts(*masks: CudaBits) -> None:
     """Read the counts that are not known yet, with one wait."""
-    if unknown := [scan for scan in scans if scan.count is None]:
-        totals = queue.gpu.read_counts(queue.stream, *[s.address + s.total for s in unknown])
-        for scan, total in zip(unknown, totals, strict=True):
-            scan.count = total
+    if unknown := [bits for bits in masks if bits.scanned.count is None]:
+        backend = unknown[0].backend
+        for bits in unknown:
+            backend.rank(bits)
+        places = [bits.scanned.address + bits.scanned.total for bits in unknown]
+        for bits, total in zip(
+            unknown, backend.gpu.read_counts(backend.stream, *places), strict=True
+        ):
+            bits.scanned.count = total
 
 
 class CudaBits(Bits):
@@ -71,7 +77,7 @@ class CudaBits(Bits):
     @property
     def count(self) -> int:
         backend, scanned = self.backend, self.scanned
-        learn_counts(backend, scanned)
+        learn_counts(self)
         assert scanned.count is not None
         is_in_a_call = bool(backend.owners)
         if not is_in_a_call:

@@ -95,7 +95,7 @@ class CudaBackend(Queue):
         result = self._scan(composed("Until", _operands.packed(bits), more=(size,)), shape, 32)
         if size > prod(shape):
             # Whoever cuts a mask compares the two counts next, and may wait only once.
-            learn_counts(self, bits.scanned, result.scanned)
+            learn_counts(bits, result)
         return result
 
     def from_bytes(self, array: Any, shape: Shape) -> CudaBits:
@@ -125,15 +125,21 @@ class CudaBackend(Queue):
             scanned.groups,
             (*test.fields, words, (slot, 0), (slot, scanned.segments), size),
         )
-        if scanned.groups > 1:
-            self.launch("pack.cu", "Scan", 1, ((slot, 8), scanned.groups), _SCAN_THREADS)
+        scanned.is_ranked = scanned.groups == 1
         return CudaBits(self, slot, scanned, shape)
+
+    def rank(self, bits: CudaBits) -> None:
+        """Turn the groups' counts into ranks. Bits that only blend are spared this launch."""
+        if not bits.scanned.is_ranked:
+            self.launch("pack.cu", "Scan", 1, ((bits.slot, 8), bits.scanned.groups), _SCAN_THREADS)
+            bits.scanned.is_ranked = True
 
     def _selection(self, bits: CudaBits, shape: Shape) -> tuple[Operand, Field]:
         """`bits` broadcast to `shape` with its ranks after it, and where the total is."""
         test = _operands.condition(bits, shape)
         if prod(bits.shape) != prod(shape):
             bits = self._scan(test, shape, 32, with_words=False)
+        self.rank(bits)
         ranks = (bits.slot, 0), (bits.slot, bits.scanned.segments)
         return Operand(test.type, test.fields + ranks), (bits.slot, bits.scanned.total)
 

@@ -1,39 +1,17 @@
-"""One GPU as the CUDA driver sees it: loading kernels, launching them and reading memory."""
+"""One GPU as the CUDA driver sees it: its context, its loaded kernels, and reading its memory."""
 
 from __future__ import annotations
 
 import ctypes
-import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
-from struct import Struct
-from typing import Any, NamedTuple
+from typing import Any
 
 from pxops._cuda._compiler import Kernel, cached, required
+from pxops._cuda._replay import MAX_FIELDS, Context
 
-_MAX_PARAMETER_BYTES = 4096
 _Inbox = ctypes.c_uint64 * 2
-
-
-class Function(NamedTuple):
-    """A kernel that is loaded on one GPU."""
-
-    handle: Any
-    threads: int
-    pack_into: Callable[..., None]
-
-
-class _Parameters(threading.local):
-    """Where a launch's fields are laid out. The driver reads them without the GIL."""
-
-    def __init__(self) -> None:
-        fields = (ctypes.c_uint64 * (_MAX_PARAMETER_BYTES // 8))()
-        self._pointers = (ctypes.c_void_p * 1)(ctypes.addressof(fields))
-        self.place = memoryview(fields), ctypes.addressof(self._pointers)
-
-
-_parameters = _Parameters()
 
 
 def _checked(returned: Sequence[Any]) -> Any:
@@ -66,45 +44,43 @@ class Gpu:
             )
         )
         self._arch = f"sm_{major}{minor}"
-        self._context = int(_checked(api.cuDevicePrimaryCtxRetain(device)))
-        self._functions: dict[Kernel, Function] = {}
+        self._primary = int(_checked(api.cuDevicePrimaryCtxRetain(device)))
+        entries = map(self._entry_point, (b"cuCtxGetCurrent", b"cuLaunchKernel"))
+        self.context = Context(self._primary, next(entries), next(entries), self._fail)
+        self._functions: dict[Kernel, int] = {}
         # Idle page-locked places for counts: reading through one takes 10 µs instead of 17.
         self._inboxes: list[ctypes.Array[ctypes.c_uint64]] = []
-        self._get_context, self._launch = api.cuCtxGetCurrent, api.cuLaunchKernel
 
-    def is_current(self) -> bool:
-        return int(self._get_context()[1]) == self._context
+    def _entry_point(self, name: bytes) -> int:
+        """As of CUDA 12.0, with the legacy default stream that torch and CuPy mean by 0."""
+        legacy = self._api.CUdriverProcAddress_flags.CU_GET_PROC_ADDRESS_LEGACY_STREAM
+        return int(_checked(self._api.cuGetProcAddress(name, 12000, int(legacy))[:2]))
+
+    def _fail(self, status: int) -> None:
+        _checked([self._api.CUresult(status)])
 
     @contextmanager
     def made_current(self) -> Iterator[None]:
         """The runtime API follows the driver's context, so CuPy allocates here meanwhile."""
-        _checked(self._api.cuCtxPushCurrent(self._context))
+        _checked(self._api.cuCtxPushCurrent(self._primary))
         try:
             yield
         finally:
             _checked(self._api.cuCtxPopCurrent())
 
-    def function(self, kernel: Kernel) -> Function:
+    def function(self, kernel: Kernel) -> int:
+        """The handle of the kernel, loaded on this GPU."""
         if function := self._functions.get(kernel):
             return function
-        if 8 * kernel.fields > _MAX_PARAMETER_BYTES:
+        if kernel.fields > MAX_FIELDS:
             raise ValueError("pxops: the arrays have too many axes that do not merge for a GPU")
         module = _checked(self._api.cuModuleLoadData(cached(kernel, self._arch)))
         handle = _checked(self._api.cuModuleGetFunction(module, kernel.entry.encode()))
-        function = Function(handle, kernel.threads, Struct(f"{kernel.fields}Q").pack_into)
-        return self._functions.setdefault(kernel, function)
-
-    def launch(self, function: Function, blocks: int, stream: int, fields: Sequence[int]) -> None:
-        handle, threads, pack_into = function
-        memory, pointers = _parameters.place
-        pack_into(memory, 0, *fields)
-        returned = self._launch(handle, blocks, 1, 1, threads, 1, 1, 0, stream, pointers, 0)
-        if returned[0]:
-            _checked(returned)
+        return self._functions.setdefault(kernel, int(handle))
 
     def read_counts(self, stream: int, *addresses: int) -> list[int]:
         """One or two 64-bit counts, after one wait for the stream."""
-        if not self.is_current():
+        if not self.context.is_current():
             with self.made_current():
                 return self.read_counts(stream, *addresses)
         api = self._api

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from math import prod
 from struct import Struct
@@ -16,21 +16,19 @@ from pxops import _compress, _nonzero, _packing, _select
 from pxops._backend import DType, Shape
 from pxops._cuda._arrays import CudaArray, CudaBits
 from pxops._cuda._backend import CudaBackend
-from pxops._cuda._plans import Plan, plan_of
+from pxops._cuda._plans import plan_of
 from pxops._cuda._queue import Allocator, Counted
+from pxops._cuda._replay import Plans
 from pxops._dtypes import has_kernel
 from pxops._kinds import MaskBase
 
 Function = Callable[..., Any]
 
-_MAX_PLANS = 1024
-# Longer sequences would make large keys and plans, and seldom come twice.
-_MAX_PLANNED_ITEMS = 256
 # As keys, 0.0 equals -0.0 and a NaN equals nothing.
 _float_bits = Struct("d").pack
 # The functions that may need a count: the position of their mask, and that of the argument with
 # a row for each selected element. Their mask is packed first, so that no plan has to wait halfway.
-_COUNTING: dict[Function, tuple[int, int | None]] = {
+COUNTING: dict[Function, tuple[int, int | None]] = {
     _select.masked_select: (1, None),
     _select.masked_select_grad: (1, 2),
     _select.masked_scatter: (1, 2),
@@ -65,7 +63,7 @@ class Library(Allocator):
     array_type: type[Any]
 
     def __init__(self) -> None:
-        self._plans: dict[Hashable, Plan] = {}
+        self.plans = Plans(self)
 
     @abstractmethod
     def device(self, array: Any) -> int:
@@ -89,35 +87,22 @@ class Library(Allocator):
     def run(self, function: Function, *args: Any, **kwargs: Any) -> Any:
         """`function` on the unwrapped arguments, with its results as this library's arrays."""
         bits, rows = None, 0
-        if function in _COUNTING:
+        if function in COUNTING:
             args, bits, rows = self._with_bits(function, args, kwargs)
-        parts: list[Any] = [function, *kwargs]
-        addresses: list[int] = []
-        if not self._identify((*args, *kwargs.values()), parts, addresses):
+        if (result := self.plans.repeat(function, args, kwargs, bits, rows)) is not None:
+            return result
+        if (key := self.plans.key(function, args, kwargs, [], [])) is None:
             return self._call(function, args, kwargs)
-        key = tuple(parts)
-        if plan := self._plans.get(key):
-            if (result := plan.repeat(addresses, self.stream(plan.device), bits, rows)) is not None:
-                return result
         # A plan would not repeat the warning about a number that overflows its dtype.
         with suppress(FloatingPointError), np.errstate(all="raise"):
             return self._call(function, args, kwargs, key, rows)
         return self._call(function, args, kwargs)
 
-    def repeated(self, function: Function, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        """As `run` if a plan for exactly these arguments exists, and otherwise None."""
-        parts: list[Any] = [function, *kwargs]
-        addresses: list[int] = []
-        if function in _COUNTING or not self._identify((*args, *kwargs.values()), parts, addresses):
-            return None
-        plan = self._plans.get(tuple(parts))
-        return plan and plan.repeat(addresses, self.stream(plan.device), None, 0)
-
     def _with_bits(
         self, function: Function, args: tuple[Any, ...], kwargs: dict[str, Any]
     ) -> tuple[tuple[Any, ...], CudaBits | None, int]:
         """The arguments with the mask packed, those bits, and the length of the `_Rows`."""
-        mask_at, rows_at = _COUNTING[function]
+        mask_at, rows_at = COUNTING[function]
         bits = args[mask_at]
         if kwargs.get("size") is not None:
             return args, None, 0
@@ -138,56 +123,41 @@ class Library(Allocator):
 
     def _packed(self, mask: Any) -> Any:
         """Its bits, or None to leave it to the wrapper, which names itself in errors."""
-        addresses: list[int] = []
-        signature = self.signature(mask, addresses)
+        if (bits := self.plans.repeat(_packed_early, (mask,), {})) is not None:
+            return bits
+        signature = self.signature(mask, [])
+        # The wrapper packs a broadcast mask at its smaller shape.
         if signature is None or 0 in signature[1]:
             return None
-        if plan := self._plans.get((_packing.pack, signature)):
-            return plan.repeat(addresses, self.stream(plan.device), None, 0)
         with suppress(TypeError):
-            return self.run(_packing.pack, mask)
+            return self.run(_packed_early, mask)
 
-    def _identify(self, values: Iterable[Any], key: list[Any], addresses: list[int]) -> bool:
-        """Extend `key` with all that a wrapper can see of `values`, if that is possible."""
-        array_type = self.array_type
-        for value in values:
-            kind = type(value)
-            if value is None or kind is int or kind is str:
-                key.append(value)
-            elif kind is array_type or issubclass(kind, array_type):
-                if (signature := self.signature(value, addresses)) is None:
-                    return False
-                key.append(signature)
-            elif kind is list or kind is tuple:
-                key += kind, len(value)
-                if len(value) > _MAX_PLANNED_ITEMS or not self._identify(value, key, addresses):
-                    return False
-            elif kind is float or kind is bool:
-                key += kind, _float_bits(value)
-            elif (bits := _device_bits(value)) is not None:
-                device, scanned = bits.backend.device, bits.scanned
-                if bits.backend.stream != self.stream(device):
-                    self.share(scanned.owner)
-                addresses.append(scanned.address)
-                key += CudaBits, bits.shape, device, scanned.count is None
-            elif kind is _Rows:
-                if (signature := self.signature(value.array, addresses)) is None:
-                    return False
-                key += kind, signature[0][1:], signature[1:]
-            elif kind is SimpleNamespace and type(getattr(value, "shape", None)) is tuple:
-                key += kind, value.shape
-            elif _is_real_scalar(value):
-                key += kind, value.dtype, value.tobytes()
-            else:
-                return False
-        return True
+    def identify(self, value: Any, addresses: list[int]) -> tuple[Any, ...] | None:
+        """As `signature`, for what is no array, sequence, int, string or None."""
+        kind = type(value)
+        if kind is float or kind is bool:
+            return kind, _float_bits(value)
+        if (bits := _device_bits(value)) is not None:
+            addresses.append(self._address_of(bits))
+            return CudaBits, bits.shape, bits.backend.device, bits.scanned.count is None
+        if kind is _Rows:
+            signature = self.signature(value.array, addresses)
+            return signature and (kind, signature[0][1:], signature[1:])
+        if kind is SimpleNamespace and type(getattr(value, "shape", None)) is tuple:
+            return kind, value.shape
+        return (kind, value.dtype, value.tobytes()) if _is_real_scalar(value) else None
+
+    def _address_of(self, bits: CudaBits) -> int:
+        if bits.backend.stream != self.stream(bits.backend.device):
+            self.share(bits.scanned.owner)
+        return bits.scanned.address
 
     def _call(
         self,
         function: Function,
         args: Sequence[Any],
         kwargs: dict[str, Any],
-        key: Hashable = None,
+        key: tuple[Any, ...] | None = None,
         rows: int = 0,
     ) -> Any:
         name = function.__name__
@@ -195,7 +165,7 @@ class Library(Allocator):
         if len(devices) != 1:
             raise TypeError(f"{name}: the arguments are on different GPUs: {sorted(devices)}")
         backend = CudaBackend(self, devices.pop())
-        if not backend.gpu.is_current():
+        if not backend.gpu.context.is_current():
             with backend.gpu.made_current():
                 return self._call(function, args, kwargs, key, rows)
         try:
@@ -203,10 +173,10 @@ class Library(Allocator):
                 *[self._unwrapped(name, backend, value) for value in args],
                 **{k: self._unwrapped(name, backend, value) for k, value in kwargs.items()},
             )
+            if isinstance(result, CudaBits):
+                backend.rank(result)
             if key is not None and (plan := plan_of(backend, result, rows)):
-                if len(self._plans) >= _MAX_PLANS:
-                    self._plans.clear()
-                self._plans[key] = plan
+                self.plans.keep(key, plan)
             return _wrapped(backend, result)
         finally:
             backend.close()
@@ -232,16 +202,21 @@ class Library(Allocator):
             owner, address, shape, strides, dtype = memory
             if type(value) is _Rows:
                 shape = (Counted(shape[0]), *shape[1:])
-            return CudaArray(backend, (backend.hold(owner, address), 0), shape, strides, dtype)
+            array = CudaArray(backend, (backend.hold(owner, address), 0), shape, strides, dtype)
+            backend.arguments.append(array)
+            return array
         if isinstance(value, (list, tuple)):
             items = [self._unwrapped(function, backend, item) for item in value]
             return items if isinstance(value, list) else tuple(items)
         if (bits := _device_bits(value)) is not None:
-            scanned = bits.scanned
-            if bits.backend.stream != backend.stream:
-                self.share(scanned.owner)
-            return CudaBits(backend, backend.hold(None, scanned.address), scanned, bits.shape)
+            slot = backend.hold(None, self._address_of(bits))
+            return CudaBits(backend, slot, bits.scanned, bits.shape)
         return value
+
+
+def _packed_early(mask: Any) -> Any:
+    """Has other plans than `Mask(mask)`, which takes broadcast masks too."""
+    return _packing.pack(mask)
 
 
 def _device_bits(value: Any) -> CudaBits | None:

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, Protocol, TypeAlias
+from typing import Any, Protocol, TypeAlias
 
 from pxops._backend import DType, Shape
 from pxops._cuda._compiler import THREADS, Kernel
-from pxops._cuda._driver import Function, Gpu, gpu
+from pxops._cuda._driver import Gpu, gpu
+from pxops._cuda._replay import Launch
 
 # A slot of the queue, and a distance in bytes from the address there.
 Pointer: TypeAlias = tuple[int, int]
@@ -43,12 +44,6 @@ class Allocator(Protocol):
         """What keeps that handle valid."""
 
 
-class Launch(NamedTuple):
-    function: Function
-    blocks: int
-    fields: Sequence[Field]
-
-
 class Queue:
     """Each argument and each allocation takes the next slot, and lives until `close`."""
 
@@ -59,6 +54,8 @@ class Queue:
         self.gpu: Gpu = gpu(device)
         self.owners: list[Any] = []
         self.addresses: list[int] = []
+        # The arrays among the arguments.
+        self.arguments: list[Any] = []
         self.allocations: list[tuple[Maker, Shape]] = []
         self.launches: list[Launch] = []
         # Whether the same allocations and launches serve any arguments of the same layouts,
@@ -85,11 +82,11 @@ class Queue:
         if not blocks:
             return
         function = self.gpu.function(Kernel(file, job, len(fields), threads))
-        addresses = self.addresses
-        values = [addresses[f[0]] + f[1] if isinstance(f, tuple) else f for f in fields]
-        self.gpu.launch(function, blocks, self.stream, values)
-        self.launches.append(Launch(function, blocks, fields))
+        launch = Launch(self.gpu.context, function, blocks, threads, fields, Counted)
+        launch.run(self.addresses, self.stream)
+        self.launches.append(launch)
 
     def close(self) -> None:
         """Let go of the memory. The allocators reuse it in stream order, after the launches."""
         self.owners.clear()
+        self.arguments.clear()

@@ -2,10 +2,9 @@
 
 from contextlib import contextmanager
 
+import cases
 import numpy as np
 import pytest
-
-import cases
 
 
 class CuPy:

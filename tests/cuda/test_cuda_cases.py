@@ -2,12 +2,12 @@
 
 import pickle
 
+import cases
+import mistakes
 import numpy as np
 import pytest
 from gpus import check
 
-import cases
-import mistakes
 import pxops as px
 
 
@@ -33,7 +33,7 @@ def test_out_in_every_layout(gpu, rng, name):
         return gpu.send(cases.laid_out(values, layout, rng))
 
     for case in cases.calls("i2", (5, 7, 9), names=name):
-        for layout in gpu.out_layouts:  # noqa: B007
+        for layout in (*gpu.out_layouts, "c"):  # noqa: B007
             out = cases.mapped(noisy, case.expected)
             result = case.run(gpu.send, out=out)
             pairs = zip(result, out, strict=True) if type(out) is tuple else [(result, out)]

@@ -5,10 +5,10 @@ import sys
 from pathlib import Path
 from types import SimpleNamespace
 
+import cases
 import numpy as np
 import pytest
 
-import cases
 from pxops._cuda import _compiler, _driver, _queue
 from pxops._cuda._backend import CudaBackend
 from pxops._cuda._compiler import Kernel
@@ -26,7 +26,8 @@ def nvrtc():
 def dry_run(monkeypatch):
     """A back end without memory, and the kernels that it has asked for."""
     kernels = {}
-    gpu = SimpleNamespace(function=kernels.setdefault, launch=lambda *_: None)
+    gpu = SimpleNamespace(function=kernels.setdefault, context=None)
+    monkeypatch.setattr(_queue, "Launch", lambda *_: SimpleNamespace(run=lambda *_: None))
     monkeypatch.setattr(_queue, "gpu", lambda _: gpu)
     allocator = SimpleNamespace(
         name="none", maker=lambda *_: tuple, address=lambda _: 4096, stream=int, stream_owner=int

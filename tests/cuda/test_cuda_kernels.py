@@ -1,12 +1,12 @@
 """Sizes and shapes that reach each kernel's seams. These also suit compute-sanitizer."""
 
+import cases
 import numpy as np
 import pytest
+from cases import call, noise, small, truths
 from gpus import check
 
-import cases
 import pxops as px
-from cases import call, noise, small, truths
 
 SELECTING = ("where", "masked_select", "masked_select_grad", "masked_scatter", "flatnonzero")
 each_width = pytest.mark.parametrize("dtype", cases.WIDTHS, ids=str)

@@ -3,13 +3,13 @@
 import gc
 from concurrent.futures import ThreadPoolExecutor
 
+import cases
 import numpy as np
 import pytest
+from cases import call, noise, truths
 from gpus import check
 
-import cases
 import pxops as px
-from cases import call, noise, truths
 from pxops._cuda._driver import Gpu
 
 
@@ -167,6 +167,17 @@ def test_plans_tell_alignments_and_aliases_apart(gpu, rng):
     for a, b in [(0, 0), (0, 16), (0, 1), (4, 0), (16, 0)]:
         got = px.stack([own[a : a + 4000], own[b : b + 4000]], -1)
         cases.check(got, np.stack([x[a : a + 4000], x[b : b + 4000]], -1), to_numpy=gpu.fetch)
+
+
+def test_plans_follow_how_out_overlaps(gpu, rng):
+    size = 1 << 20
+    x, nowhere = noise(rng, (3 * size,), "f4"), gpu.send(np.array(False))
+    for shift in (size, size, size - 4, 0, 0, 4, -4, -4, 4 - size, -size, 0):
+        own, expected = gpu.send(x), x.copy()
+        out = own[size + shift : 2 * size + shift]
+        assert px.masked_fill(own[size : 2 * size], nowhere, 0, out=out) is out
+        expected[size + shift : 2 * size + shift] = x[size : 2 * size]
+        cases.check(own, expected, shift, gpu.fetch)
 
 
 def test_an_overflow_warns_every_time(gpu):

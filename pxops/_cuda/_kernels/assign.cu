@@ -13,7 +13,8 @@ template <class Source, class Out, int V> struct Assign {
             out.template store<V>(i, V, source.template load<V>(i, V));
         } else {
 #pragma unroll 1
-            for (; i < size; i++) put(out, i, element(source, i));
+            for (; i < size; i++)
+                put(out, i, element(source, i));
         }
     }
 };

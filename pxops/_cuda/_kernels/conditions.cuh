@@ -25,14 +25,19 @@ template <class View> struct Truth {
             }
         } else {
 #pragma unroll
-            for (int k = 0; k < V; k++) bits |= u32((folded(pack.get(k)) & magnitude) != 0) << k;
+            for (int k = 0; k < V; k++)
+                bits |= u32((folded(pack.get(k)) & magnitude) != 0) << k;
         }
         return bits & low_bits(count);
     }
 
   private:
-    static u64 folded(u64 word) { return word; }
-    static u64 folded(u128 word) { return word.low | word.high; }
+    static u64 folded(u64 word) {
+        return word;
+    }
+    static u64 folded(u128 word) {
+        return word.low | word.high;
+    }
 };
 
 // A view's elements, read as Stored and compared as Common.
@@ -40,7 +45,9 @@ template <class View, class Stored, class Common> struct Side {
     static constexpr bool SIMPLE = View::SIMPLE;
     View view;
 
-    static Common number(Word<View::WIDTH> word) { return convert<Common>(bit_cast<Stored>(word)); }
+    static Common number(Word<View::WIDTH> word) {
+        return convert<Common>(bit_cast<Stored>(word));
+    }
 };
 
 template <class Left, class Right> struct Compare {
@@ -147,6 +154,8 @@ struct Ranks {
     u64 *groups;   // Before each GROUP of segments, and at the end the total.
     u16 *segments; // Since the start of the group.
 
-    i64 before(i64 segment) const { return groups[u64(segment) / GROUP] + segments[segment]; }
+    i64 before(i64 segment) const {
+        return groups[u64(segment) / GROUP] + segments[segment];
+    }
 };
 static_assert(SEGMENT == 32 * WARP && GROUP <= WARP);

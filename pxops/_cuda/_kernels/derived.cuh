@@ -13,7 +13,8 @@ template <class Condition, class X, class Y> struct Blend {
         u32 bits = condition.template test<V>(i, count);
         Pack<WIDTH, V> pack;
 #pragma unroll
-        for (int k = 0; k < V; k++) pack.set(k, bits >> k & 1 ? a.get(k) : b.get(k));
+        for (int k = 0; k < V; k++)
+            pack.set(k, bits >> k & 1 ? a.get(k) : b.get(k));
         return pack;
     }
 };
@@ -57,7 +58,8 @@ template <class Condition> struct Ones {
         u32 bits = condition.template test<V>(i, count);
         Pack<WIDTH, V> pack;
 #pragma unroll
-        for (int k = 0; k < V; k++) pack.set(k, bits >> k & 1);
+        for (int k = 0; k < V; k++)
+            pack.set(k, bits >> k & 1);
         return pack;
     }
 };
@@ -73,17 +75,20 @@ template <class Condition, class Source> struct Expanded {
     template <int V> Pack<WIDTH, V> load(i64 i, int count) const {
         Pack<WIDTH, V> pack;
         u32 bits = condition.template test<V>(i, count);
-        if (!bits) return pack;
+        if (!bits)
+            return pack;
         i64 segment = u64(i) / SEGMENT;
         int into = u64(i) % SEGMENT, earlier = 0;
 #pragma unroll 4
         for (int word = 0; word < into / 32; word++)
             earlier += __popc(condition.template test<32>(segment * SEGMENT + word * 32, 32));
-        if (into % 32) earlier += __popc(condition.template test<32>(i - into % 32, into % 32));
+        if (into % 32)
+            earlier += __popc(condition.template test<32>(i - into % 32, into % 32));
         i64 rank = ranks.before(segment) + earlier;
 #pragma unroll
         for (int k = 0; k < V; k++)
-            if (bits >> k & 1 && rank < length) pack.set(k, element(source, rank++));
+            if (bits >> k & 1 && rank < length)
+                pack.set(k, element(source, rank++));
         return pack;
     }
 };

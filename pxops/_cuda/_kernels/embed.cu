@@ -18,19 +18,23 @@ template <class Source, int AXES, int TILE> struct Embed {
         __shared__ i64 ends[2];
         Word<W> *tile = reinterpret_cast<Word<W> *>(packs);
         i64 first = i64(blockIdx.x) * TILE;
-        if (threadIdx.x < 2) ends[threadIdx.x] = elements_before(first + threadIdx.x * TILE);
+        if (threadIdx.x < 2)
+            ends[threadIdx.x] = elements_before(first + threadIdx.x * TILE);
 #pragma unroll
-        for (int round = 0; round < ROUNDS; round++) packs[round * THREADS + threadIdx.x] = {};
+        for (int round = 0; round < ROUNDS; round++)
+            packs[round * THREADS + threadIdx.x] = {};
         __syncthreads();
 
         for (i64 i = ends[0] + threadIdx.x, end = ends[1]; i < end; i += BATCH * THREADS) {
             Word<W> words[BATCH];
 #pragma unroll
             for (int n = 0; n < BATCH; n++)
-                if (i + n * THREADS < end) words[n] = element(source, i + n * THREADS);
+                if (i + n * THREADS < end)
+                    words[n] = element(source, i + n * THREADS);
 #pragma unroll
             for (int n = 0; n < BATCH; n++)
-                if (i + n * THREADS < end) tile[int(place(i + n * THREADS) - first)] = words[n];
+                if (i + n * THREADS < end)
+                    tile[int(place(i + n * THREADS) - first)] = words[n];
         }
         __syncthreads();
 
@@ -60,12 +64,14 @@ template <class Source, int AXES, int TILE> struct Embed {
 
     i64 elements_before(i64 offset) const {
         i64 rest = offset - start, count = 0;
-        if (rest <= 0) return 0;
+        if (rest <= 0)
+            return 0;
 #pragma unroll
         for (int axis = 0; axis < AXES; axis++) {
             i64 steps = least<i64>(axes[axis].stride.quotient(rest), axes[axis].length);
             count += steps * axes[axis].inner.divisor;
-            if (steps == axes[axis].length) return count;
+            if (steps == axes[axis].length)
+                return count;
             rest -= steps * axes[axis].stride.divisor;
         }
         return count + (rest > 0);

@@ -18,7 +18,8 @@ template <int W, bool JOIN, int... LENGTHS> struct Interleave {
         // An odd pitch keeps the lanes' vectors in different banks.
         __shared__ u128 stages[WARPS][WARP][ROW | 1];
         i64 first = (thread() - lane()) * V;
-        if (first + WARP * V > rows) return finish(first);
+        if (first + WARP * V > rows)
+            return finish(first);
         auto &stage = stages[warp()];
         u128 *vectors = reinterpret_cast<u128 *>(whole + first * ROW);
         Pack<W, V> apart[ROW], woven[ROW];
@@ -26,7 +27,8 @@ template <int W, bool JOIN, int... LENGTHS> struct Interleave {
             each_pack([&](int n, Word<W> *address) { apart[n] = Pack<W, V>::read(address); });
             each_word([&](int a, int w) { woven[w / V].set(w % V, apart[a / V].get(a % V)); });
 #pragma unroll
-            for (int n = 0; n < ROW; n++) woven[n].write(&stage[lane()][n]);
+            for (int n = 0; n < ROW; n++)
+                woven[n].write(&stage[lane()][n]);
             __syncwarp();
         }
 #pragma unroll
@@ -37,7 +39,8 @@ template <int W, bool JOIN, int... LENGTHS> struct Interleave {
         if constexpr (!JOIN) {
             __syncwarp();
 #pragma unroll
-            for (int n = 0; n < ROW; n++) woven[n] = Pack<W, V>::read(&stage[lane()][n]);
+            for (int n = 0; n < ROW; n++)
+                woven[n] = Pack<W, V>::read(&stage[lane()][n]);
             each_word([&](int a, int w) { apart[a / V].set(a % V, woven[w / V].get(w % V)); });
             each_pack([&](int n, Word<W> *address) { apart[n].write(address); });
         }
@@ -52,10 +55,12 @@ template <int W, bool JOIN, int... LENGTHS> struct Interleave {
 
     template <class Visit> void each_pack(Visit visit) const {
         each_piece([&](int piece, int start, int length) {
-            if (!JOIN && !pieces[piece]) return;
+            if (!JOIN && !pieces[piece])
+                return;
 #pragma unroll
             for (int n = 0; n < ROW; n++)
-                if (n < length) visit(start + n, pieces[piece] + (thread() * length + n) * V);
+                if (n < length)
+                    visit(start + n, pieces[piece] + (thread() * length + n) * V);
         });
     }
 
@@ -64,7 +69,8 @@ template <int W, bool JOIN, int... LENGTHS> struct Interleave {
         each_piece([&](int, int start, int length) {
 #pragma unroll
             for (int column = 0; column < ROW; column++) {
-                if (column >= length) break;
+                if (column >= length)
+                    break;
 #pragma unroll
                 for (int row = 0; row < V; row++)
                     visit(start * V + row * length + column, row * ROW + start + column);
@@ -77,7 +83,8 @@ template <int W, bool JOIN, int... LENGTHS> struct Interleave {
 #pragma unroll 1
         for (i64 row = first + lane(); row < rows; row += WARP) {
             each_piece([&](int piece, int start, int length) {
-                if (!pieces[piece]) return;
+                if (!pieces[piece])
+                    return;
                 for (int n = 0; n < length; n++)
                     move<JOIN>(pieces[piece][row * length + n], whole[row * ROW + start + n]);
             });
@@ -107,9 +114,11 @@ template <int W, bool JOIN, int CAPACITY, int HEIGHT> struct Columns {
             for (int n = 0; n < EACH; n++) {
                 int x = n / (HEIGHT / WARP) * WARPS + warp();
                 int y = n % (HEIGHT / WARP) * WARP + lane();
-                if (x >= width || y >= height) continue;
+                if (x >= width || y >= height)
+                    continue;
                 auto column = columns[left + x];
-                if (JOIN || column.data) visit(n, column.data[(top + y) * column.pitch], tile[x][y]);
+                if (JOIN || column.data)
+                    visit(n, column.data[(top + y) * column.pitch], tile[x][y]);
             }
         };
         auto along_the_whole = [&](auto visit) {
@@ -161,16 +170,19 @@ template <int W, bool JOIN, int CAPACITY, int EACH> struct Slabs {
         i64 first = (blockIdx.x - slab.first_block) * EACH * THREADS + threadIdx.x;
         auto address = [&](int n, bool in_whole) {
             i64 i = first + n * THREADS;
-            if (!in_whole) return slab.data + i;
+            if (!in_whole)
+                return slab.data + i;
             i64 row = rows == 1 ? 0 : slab.length.quotient(i);
             return whole + slab.start + i + row * (pitch - length);
         };
         Word<W> words[EACH];
 #pragma unroll
         for (int n = 0; n < EACH; n++)
-            if (first + n * THREADS < size) words[n] = *address(n, !JOIN);
+            if (first + n * THREADS < size)
+                words[n] = *address(n, !JOIN);
 #pragma unroll
         for (int n = 0; n < EACH; n++)
-            if (first + n * THREADS < size) *address(n, JOIN) = words[n];
+            if (first + n * THREADS < size)
+                *address(n, JOIN) = words[n];
     }
 };

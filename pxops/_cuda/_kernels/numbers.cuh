@@ -13,7 +13,9 @@ struct BFloat {
 };
 template <class T> struct Complex {
     T real, imag;
-    Complex operator+(Complex other) const { return {real + other.real, imag + other.imag}; }
+    Complex operator+(Complex other) const {
+        return {real + other.real, imag + other.imag};
+    }
 };
 
 template <class A, class B> constexpr bool same = false;
@@ -23,9 +25,15 @@ template <class T> constexpr bool is_complex = false;
 template <class T> constexpr bool is_complex<Complex<T>> = true;
 
 // The same value in a type that has arithmetic.
-template <class T> T value(T number) { return number; }
-inline u8 value(Bool number) { return number.byte != 0; }
-inline float value(BFloat number) { return bit_cast<float>(u32(number.bits) << 16); }
+template <class T> T value(T number) {
+    return number;
+}
+inline u8 value(Bool number) {
+    return number.byte != 0;
+}
+inline float value(BFloat number) {
+    return bit_cast<float>(u32(number.bits) << 16);
+}
 inline float value(Half number) {
     float wide;
     asm("cvt.f32.f16 %0, %1;" : "=f"(wide) : "h"(number.bits));
@@ -35,7 +43,9 @@ inline float value(Half number) {
 }
 
 // Rounds to odd, after which rounding to a narrower type gives what rounding once would.
-inline float narrowed(float number) { return number; }
+inline float narrowed(float number) {
+    return number;
+}
 template <class T> float narrowed(T number) {
     float cut = __double2float_rz(double(number));
     return bit_cast<float>(bit_cast<u32>(cut) | u32(cut < double(number) || cut > double(number)));
@@ -44,14 +54,16 @@ template <class T> float narrowed(T number) {
 inline Half to_half(float number) {
     u32 bits = bit_cast<u32>(number);
     u16 payload = bits >> 13 & 0x3ff, narrow;
-    if (number != number) return {u16((bits >> 16 & 0x8000) | 0x7c00 | (payload ? payload : 1))};
+    if (number != number)
+        return {u16((bits >> 16 & 0x8000) | 0x7c00 | (payload ? payload : 1))};
     asm("cvt.rn.f16.f32 %0, %1;" : "=h"(narrow) : "f"(number));
     return {narrow};
 }
 
 inline BFloat to_bfloat(float number) {
     u32 bits = bit_cast<u32>(number);
-    if (number != number) return {u16((bits >> 16 & 0x8000) | 0x7fc0)};
+    if (number != number)
+        return {u16((bits >> 16 & 0x8000) | 0x7fc0)};
     return {u16((bits + 0x7fff + (bits >> 16 & 1)) >> 16)};
 }
 
@@ -87,8 +99,12 @@ enum Outcome : u32 { LESS = 1, EQUAL = 2, GREATER = 4, UNORDERED = 8 };
 template <class T> Outcome relate(T a, T b) {
     return a < b ? LESS : a == b ? EQUAL : a > b ? GREATER : UNORDERED;
 }
-inline Outcome relate(i64 a, u64 b) { return a < 0 ? LESS : relate(u64(a), b); }
-inline Outcome relate(u64 a, i64 b) { return b < 0 ? GREATER : relate(a, u64(b)); }
+inline Outcome relate(i64 a, u64 b) {
+    return a < 0 ? LESS : relate(u64(a), b);
+}
+inline Outcome relate(u64 a, i64 b) {
+    return b < 0 ? GREATER : relate(a, u64(b));
+}
 template <class T> Outcome relate(Complex<T> a, Complex<T> b) {
     Outcome real = relate(a.real, b.real), imag = relate(a.imag, b.imag);
     return real == EQUAL || imag == UNORDERED ? imag : real;

@@ -17,16 +17,22 @@ template <class Condition, int V> struct PackBits {
             int segment = turn * WARPS + warp();
             i64 start = (first + segment) * SEGMENT;
             u32 answers = read(start);
-            if (words) write(start, answers);
+            if (words)
+                write(start, answers);
             int count = running_sum(__popc(answers));
-            if (lane() == WARP - 1) counts[segment] = count;
+            if (lane() == WARP - 1)
+                counts[segment] = count;
         }
         __syncthreads();
-        if (warp() != 0) return;
+        if (warp() != 0)
+            return;
         int own = lane() < GROUP ? counts[lane()] : 0, sum = running_sum(own);
-        if (lane() < GROUP) ranks.segments[first + lane()] = u16(sum - own);
-        if (lane() == WARP - 1) ranks.groups[blockIdx.x + 1] = sum;
-        if (thread() == 0) ranks.groups[0] = 0;
+        if (lane() < GROUP)
+            ranks.segments[first + lane()] = u16(sum - own);
+        if (lane() == WARP - 1)
+            ranks.groups[blockIdx.x + 1] = sum;
+        if (thread() == 0)
+            ranks.groups[0] = 0;
     }
 
   private:
@@ -58,7 +64,8 @@ template <class Condition, int V> struct PackBits {
                                     : (answers & even) | (other << shift & ~even);
         }
         i64 word = (start >> 5) + lane() % ROUNDS * V + lane() / ROUNDS;
-        if (word * 32 < size) words[word] = answers;
+        if (word * 32 < size)
+            words[word] = answers;
     }
 };
 
@@ -82,7 +89,8 @@ struct Scan {
                 own[round] = sum + running_sum(own[round]);
                 sum = __shfl_sync(ALL_LANES, own[round], WARP - 1);
             }
-            if (lane() == 0) sums[warp()] = sum;
+            if (lane() == 0)
+                sums[warp()] = sum;
             __syncthreads();
             u32 through = running_sum(lane() < WARPS ? sums[lane()] : 0);
             u64 before = carried + __shfl_sync(ALL_LANES, through, warp()) - sum;

@@ -26,7 +26,9 @@ template <int W> struct Segment {
     u32 word;
     int before;
 
-    static i64 number() { return i64(blockIdx.x) * WARPS + warp(); }
+    static i64 number() {
+        return i64(blockIdx.x) * WARPS + warp();
+    }
 
     template <class Condition> Segment(const Condition &condition, Ranks ranks, i64 size) {
         start = number() * SEGMENT;
@@ -66,13 +68,15 @@ template <class Condition, class Source, class Out> struct Compress {
     void run() const {
         __shared__ u128 stages[WARPS][Part::STAGE];
         Word<W> *stage = reinterpret_cast<Word<W> *>(stages[warp()]);
-        if (Part::number() * SEGMENT >= size) return;
+        if (Part::number() * SEGMENT >= size)
+            return;
         Part segment(condition, ranks, size);
 #pragma unroll 1
         for (int chunk = 0; chunk < SEGMENT; chunk += Part::CHUNK) {
             auto span = segment.span(chunk);
             span.to = least(span.to, within<2 * SEGMENT>(span.origin, length));
-            if (span.from >= span.to) continue;
+            if (span.from >= span.to)
+                continue;
             gather(segment, chunk, span, stage);
             __syncwarp();
             flush(span, stage);
@@ -95,7 +99,8 @@ template <class Condition, class Source, class Out> struct Compress {
             Word<W> *next = stage + shares[round].place;
 #pragma unroll
             for (int k = 0; k < V; k++)
-                if (shares[round].bits >> k & 1) *next++ = packs[round].get(k);
+                if (shares[round].bits >> k & 1)
+                    *next++ = packs[round].get(k);
         }
     }
 
@@ -107,7 +112,8 @@ template <class Condition, class Source, class Out> struct Compress {
         // The packs at the two ends are shared with other warps: half of the lanes take each.
         bool at_head = lane() < WARP / 2;
         int at = at_head ? span.from + lane() : tail + lane() - WARP / 2;
-        if (at < span.to && at_head == (at < head)) put(out, span.origin + at, stage[at]);
+        if (at < span.to && at_head == (at < head))
+            put(out, span.origin + at, stage[at]);
     }
 };
 
@@ -124,7 +130,8 @@ template <class Fill, class Out> struct Pad {
         if (i >= from && i + V <= length)
             return out.template store<V>(i, V, fill.template load<V>(i, V));
 #pragma unroll 1
-        for (i = i < from ? from : i; i < end; i++) put(out, i, element(fill, i));
+        for (i = i < from ? from : i; i < end; i++)
+            put(out, i, element(fill, i));
     }
 };
 
@@ -143,12 +150,14 @@ template <class Condition, class Source, class Background, class Out> struct Exp
     void run() const {
         __shared__ u128 stages[WARPS][Part::STAGE];
         Word<W> *stage = reinterpret_cast<Word<W> *>(stages[warp()]);
-        if (Part::number() * SEGMENT >= size) return;
+        if (Part::number() * SEGMENT >= size)
+            return;
         Part segment(condition, ranks, size);
 #pragma unroll 1
         for (int chunk = 0; chunk < SEGMENT; chunk += Part::CHUNK) {
             auto span = segment.span(chunk);
-            if (span.from < span.to) fetch(span, stage);
+            if (span.from < span.to)
+                fetch(span, stage);
             __syncwarp();
 #pragma unroll UNROLLED
             for (int round = 0; round < Part::ROUNDS; round++)
@@ -167,28 +176,35 @@ template <class Condition, class Source, class Background, class Out> struct Exp
 #pragma unroll
         for (int round = 0; round < Part::ROUNDS; round++) {
             int at = (round * WARP + lane()) * V;
-            if (at < whole) packs[round] = source.template load<V>(span.origin + at, V);
+            if (at < whole)
+                packs[round] = source.template load<V>(span.origin + at, V);
         }
         Word<W> last = {};
         int tail = whole + lane();
-        if (tail < available) last = element(source, span.origin + tail);
+        if (tail < available)
+            last = element(source, span.origin + tail);
 #pragma unroll
         for (int round = 0; round < Part::ROUNDS; round++) {
             int at = (round * WARP + lane()) * V;
-            if (at < whole) packs[round].write(stage + at);
+            if (at < whole)
+                packs[round].write(stage + at);
         }
         // Zeros follow a source that has run out.
-        for (; tail < span.to; tail += WARP, last = {}) stage[tail] = last;
+        for (; tail < span.to; tail += WARP, last = {})
+            stage[tail] = last;
     }
 
     void scatter(typename Part::Share share, const Word<W> *stage) const {
         int count = within<V>(share.index, size);
-        if (!count) return;
+        if (!count)
+            return;
         Pack<W, V> rest, pack;
-        if (share.bits != low_bits(V)) rest = background.template load<V>(share.index, count);
+        if (share.bits != low_bits(V))
+            rest = background.template load<V>(share.index, count);
         const Word<W> *next = stage + share.place;
 #pragma unroll
-        for (int k = 0; k < V; k++) pack.set(k, share.bits >> k & 1 ? *next++ : rest.get(k));
+        for (int k = 0; k < V; k++)
+            pack.set(k, share.bits >> k & 1 ? *next++ : rest.get(k));
         out.template store<V>(share.index, count, pack);
     }
 };

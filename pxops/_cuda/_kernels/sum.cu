@@ -29,7 +29,8 @@ struct Sum {
 #pragma unroll
                 for (int k = 0; k < V; k++) {
                     Total &total = totals[ALONG ? 0 : k];
-                    if (k < count) total = total + convert<Total>(bit_cast<Stored>(pack.get(k)));
+                    if (k < count)
+                        total = total + convert<Total>(bit_cast<Stored>(pack.get(k)));
                 }
             }
         }
@@ -39,9 +40,11 @@ struct Sum {
         for (int k = 0; k < OWN; k++) {
             Total total = totals[k];
             for (u32 half = sharing / 2; half; half /= 2) {
-                if (rank >= half && rank < 2 * half) shared[threadIdx.x] = total;
+                if (rank >= half && rank < 2 * half)
+                    shared[threadIdx.x] = total;
                 __syncthreads();
-                if (rank < half) total = total + shared[threadIdx.x + half * (ALONG ? 1 : slots)];
+                if (rank < half)
+                    total = total + shared[threadIdx.x + half * (ALONG ? 1 : slots)];
             }
             __syncthreads();
             if (rank == 0 && output < outputs)

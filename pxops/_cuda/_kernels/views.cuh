@@ -13,7 +13,9 @@ struct Divider {
     u64 quotient(u64 n) const {
         return (__umul64hi(n, multiplier) + n) >> (64 - __clzll(divisor - 1));
     }
-    u64 remainder(u64 n) const { return n - quotient(n) * divisor; }
+    u64 remainder(u64 n) const {
+        return n - quotient(n) * divisor;
+    }
 };
 
 struct Place {
@@ -28,11 +30,14 @@ template <int CAPACITY> struct Layout {
         i64 stride;
     } axes[CAPACITY]; // The fastest first.
 
-    i64 step() const { return axes[0].stride; }
+    i64 step() const {
+        return axes[0].stride;
+    }
 
     Place locate(i64 i) const {
         i64 length = axes[0].length.divisor;
-        if (ndim == 1) return {i * step(), length - i};
+        if (ndim == 1)
+            return {i * step(), length - i};
         i64 rest = axes[0].length.quotient(i), along = i - rest * length;
         i64 offset = along * step();
         int last = int(ndim) - 1;
@@ -53,19 +58,23 @@ template <int W> struct Dense {
     Word<W> *data;
 
     template <int V> Pack<W, V> load(i64 i, int count) const {
-        if (count == V) return Pack<W, V>::read(data + i);
+        if (count == V)
+            return Pack<W, V>::read(data + i);
         Pack<W, V> pack;
 #pragma unroll
         for (int k = 0; k < V - 1; k++)
-            if (k < count) pack.set(k, data[i + k]);
+            if (k < count)
+                pack.set(k, data[i + k]);
         return pack;
     }
 
     template <int V> void store(i64 i, int count, Pack<W, V> pack) const {
-        if (count == V) return pack.write_global(data + i);
+        if (count == V)
+            return pack.write_global(data + i);
 #pragma unroll
         for (int k = 0; k < V - 1; k++)
-            if (k < count) data[i + k] = pack.get(k);
+            if (k < count)
+                data[i + k] = pack.get(k);
     }
 };
 
@@ -78,12 +87,15 @@ template <int W, int CAPACITY, bool ALIGNED> struct Strided {
 
     template <int V> Pack<W, V> load(i64 i, int count) const {
         Place place = layout.locate(i);
-        if (is_vector<V>(place, count)) return Pack<W, V>::read(data + place.offset);
+        if (is_vector<V>(place, count))
+            return Pack<W, V>::read(data + place.offset);
         Pack<W, V> pack;
         if (V == 1 || (count == V && place.left >= V)) {
-            if (layout.step() == 0) return Pack<W, V>::repeat(read(place.offset));
+            if (layout.step() == 0)
+                return Pack<W, V>::repeat(read(place.offset));
 #pragma unroll
-            for (int k = 0; k < V; k++) pack.set(k, read(place.offset + k * layout.step()));
+            for (int k = 0; k < V; k++)
+                pack.set(k, read(place.offset + k * layout.step()));
             return pack;
         }
         // Unrolling the packs that cross rows too makes kernels several times slower to compile.
@@ -95,8 +107,10 @@ template <int W, int CAPACITY, bool ALIGNED> struct Strided {
 
     template <int V> void store(i64 i, int count, Pack<W, V> pack) const {
         Place place = layout.locate(i);
-        if (is_vector<V>(place, count)) return pack.write_global(data + place.offset);
-        if (V == 1) return write(place.offset, pack.get(0));
+        if (is_vector<V>(place, count))
+            return pack.write_global(data + place.offset);
+        if (V == 1)
+            return write(place.offset, pack.get(0));
 #pragma unroll 1
         for (int k = 0; k < count; advance(place, i + ++k)) {
             write(place.offset, pack.get(0));
@@ -124,7 +138,8 @@ template <int W, int CAPACITY, bool ALIGNED> struct Strided {
 
     void advance(Place &place, i64 next) const {
         place.offset += layout.step();
-        if (--place.left == 0) place = layout.locate(next);
+        if (--place.left == 0)
+            place = layout.locate(next);
     }
 };
 

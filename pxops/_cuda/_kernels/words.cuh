@@ -46,26 +46,37 @@ template <class To, class From> To bit_cast(From from) {
     return to;
 }
 
-template <class T> constexpr T least(T a, T b) { return a < b ? a : b; }
+template <class T> constexpr T least(T a, T b) {
+    return a < b ? a : b;
+}
 
 // `count` is from 0 to 32.
-inline u32 low_bits(int count) { return u32((1ull << count) - 1); }
+inline u32 low_bits(int count) {
+    return u32((1ull << count) - 1);
+}
 
 // How many of the V elements from `index` on lie before `end`.
 template <int V> int within(i64 index, i64 end) {
     return index < end ? int(least<i64>(V, end - index)) : 0;
 }
 
-inline int lane() { return threadIdx.x % WARP; }
-inline int warp() { return threadIdx.x / WARP; }
-inline i64 thread() { return i64(blockIdx.x) * THREADS + threadIdx.x; }
+inline int lane() {
+    return threadIdx.x % WARP;
+}
+inline int warp() {
+    return threadIdx.x / WARP;
+}
+inline i64 thread() {
+    return i64(blockIdx.x) * THREADS + threadIdx.x;
+}
 
 // The sum over this lane and those before it.
 template <class T> T running_sum(T value) {
 #pragma unroll
     for (int step = 1; step < WARP; step *= 2) {
         T earlier = __shfl_up_sync(ALL_LANES, value, step);
-        if (lane() >= step) value += earlier;
+        if (lane() >= step)
+            value += earlier;
     }
     return value;
 }
@@ -99,7 +110,8 @@ template <int W, int V> struct Pack {
     void shift_in(Word<W> word) {
         Pack next;
 #pragma unroll
-        for (int k = 1; k < V; k++) next.set(k - 1, get(k));
+        for (int k = 1; k < V; k++)
+            next.set(k - 1, get(k));
         next.set(V - 1, word);
         *this = next;
     }
@@ -107,7 +119,8 @@ template <int W, int V> struct Pack {
     static Pack repeat(Word<W> word) {
         Pack pack;
 #pragma unroll
-        for (int k = 0; k < V; k++) pack.set(k, word);
+        for (int k = 0; k < V; k++)
+            pack.set(k, word);
         return pack;
     }
 
@@ -120,7 +133,8 @@ template <int W, int V> struct Pack {
         } else {
             u64 all = *static_cast<const Word<BYTES> *>(address);
             pack.parts[0] = u32(all);
-            if constexpr (BYTES == 8) pack.parts[1] = u32(all >> 32);
+            if constexpr (BYTES == 8)
+                pack.parts[1] = u32(all >> 32);
         }
         return pack;
     }
