@@ -45,7 +45,7 @@ def call_form(name, member):
 
 def entry(name, member):
     prose, prompt, example = inspect.getdoc(member).partition(">>>")
-    parts = [f"### {name}", f"```python\n{call_form(name, member)}\n```", prose.strip()]
+    parts = [f"### {name}", f"```text\n{call_form(name, member)}\n```", prose.strip()]
     if example:
         parts.append(f"```pycon\n{prompt}{example}\n```")
     return "\n\n".join(parts)
