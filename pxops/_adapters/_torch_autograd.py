@@ -20,6 +20,7 @@ import torch
 from torch._functorch.utils import unwrap_dead_wrappers
 from torch.autograd import forward_ad
 
+from pxops._adapters._torch_compile import eager
 from pxops._mask import Mask
 from pxops._outputs import listed
 
@@ -166,6 +167,7 @@ class Pxops(torch.autograd.Function):
         return output
 
     @staticmethod
+    @eager
     def backward(ctx: Any, *grads: Any) -> Any:
         grad, needs = grads if ctx.has_many else grads[0], ctx.needs_input_grad[2:]
         needs = None if all(needs) else needs
