@@ -74,6 +74,7 @@ def test_every_kernel_compiles(nvrtc, dry_run, arch):
 
 
 @pytest.mark.slow
+@pytest.mark.filterwarnings("ignore::numpy.exceptions.ComplexWarning")
 @pytest.mark.parametrize("arch", ["sm_80", "sm_90"])
 def test_every_kernel_compiles_for_every_dtype(nvrtc, dry_run, arch):
     backend, kernels = dry_run
