@@ -264,6 +264,7 @@ def check(got, expected, label="", to_numpy=np.asarray):
     got = to_numpy(got)
     assert got.shape == expected.shape, f"{label}: shape {got.shape}, not {expected.shape}"
     assert got.dtype == expected.dtype, f"{label}: dtype {got.dtype}, not {expected.dtype}"
+    got, expected = got.ravel(), expected.ravel()
     if got.dtype.hasobject:
         assert got.tolist() == expected.tolist(), f"{label}: {got}, not {expected}"
     elif got.tobytes() != expected.tobytes():
@@ -271,7 +272,7 @@ def check(got, expected, label="", to_numpy=np.asarray):
         wrong = np.flatnonzero(ours != theirs)
         raise AssertionError(
             f"{label}: {wrong.size} of {got.size} elements differ, first at {wrong[:8]}: "
-            f"{got.ravel()[wrong[:4]]}, not {expected.ravel()[wrong[:4]]}"
+            f"{got[wrong[:4]]}, not {expected[wrong[:4]]}"
         )
 
 

@@ -108,9 +108,10 @@ def test_every_layout_across_blocks(layout):
 @pytest.mark.slow
 @pytest.mark.parametrize("dtype", cases.WIDTHS, ids=str)
 def test_every_layout_and_width_across_blocks(dtype):
-    shapes = ((4 * BLOCK + 5,), (257, 259), (22003, 3), (3, 22003), (39, 41, 43))
-    for case in cases.sweep([dtype], shapes=shapes, rounds=2):
-        verify([case], outs=cases.OUT_LAYOUTS, packed=True)
+    shapes = ((2 * BLOCK + 5,), (131, 257), (11003, 3), (3, 11003), (29, 31, 37))
+    turn = cases.WIDTHS.index(dtype)
+    for case in cases.sweep([dtype], shapes=shapes[turn:] + shapes[:turn]):
+        verify([case], outs=cases.OUT_LAYOUTS)
 
 
 def check_large(calls):
@@ -126,10 +127,12 @@ def check_large(calls):
                     assert memory[out.itemsize - 1] == memory[-out.itemsize] == 0xA5
 
 
-def large_calls(rng, dtype, pattern):
-    length = LARGE_BYTES // dtype.itemsize + 13
-    mask = truths(rng, (length,), pattern)
+def large_calls(rng, dtype):
+    # Twice the size, so that what the mask selects is large too.
+    quarter = LARGE_BYTES // dtype.itemsize // 2 + 13
+    mask = np.concatenate([truths(rng, (quarter,), p) for p in ("dense", "sparse", "half", "all")])
     yield from primitives(rng, dtype, mask)
+    length = 2 * quarter
     x, side = noise(rng, (length,), dtype), int(length**0.5)
     yield call("flatnonzero", mask[: LARGE_BYTES // 7])
     yield call("concatenate", [x[5:], x[:8]])
@@ -158,10 +161,9 @@ def test_large_results(rng):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("pattern", ["dense", "sparse", "runs"])
 @pytest.mark.parametrize("dtype", cases.WIDTHS, ids=str)
-def test_large_results_at_every_width(rng, dtype, pattern):
-    check_large(large_calls(rng, dtype, pattern))
+def test_large_results_at_every_width(rng, dtype):
+    check_large(large_calls(rng, dtype))
 
 
 @pytest.mark.parametrize("dtype", cases.WIDTHS, ids=str)

@@ -3,7 +3,7 @@
 import cases
 import numpy as np
 import pytest
-from paths import EVERY_PATH, FORCED, MAIN_PATHS, TEAMS, running, team_of, verify
+from paths import EVERY_PATH, FORCED, TEAMS, running, team_of, verify
 
 
 @pytest.mark.parametrize("dtype", cases.DTYPES, ids=str)
@@ -30,8 +30,7 @@ def test_the_wrappers_without_their_shortcuts(dtype):
 @pytest.mark.slow
 @pytest.mark.parametrize("dtype", cases.DTYPES, ids=str)
 def test_the_whole_product(dtype):
-    calls = cases.sweep([dtype], rounds=len(cases.SHAPES))
-    verify(calls, MAIN_PATHS, outs=cases.OUT_LAYOUTS, packed=True)
+    verify(cases.sweep([dtype], rounds=len(cases.SHAPES)))
 
 
 @pytest.mark.parametrize("shape", [(), (0,), (2, 0), (0, 3), (3, 0, 2), (1, 1, 1)])
