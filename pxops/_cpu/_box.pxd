@@ -21,7 +21,8 @@ cdef inline void in_c_order(Box* box, int ndim, const npy_intp* shape) noexcept:
     box.ndim, box.all_axes, box.size = ndim, ndim, 1
     for index in range(ndim):
         box.shape[index], box.axis[index] = shape[index], index
-        box.size *= shape[index]
+        # Unsigned, since a shape that is too big gets here before NumPy refuses it.
+        box.size = <size_t>box.size * <size_t>shape[index]
 
 
 cdef inline void box_of(Box* box, ndarray array) noexcept:

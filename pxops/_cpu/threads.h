@@ -5,13 +5,28 @@
 #include <omp.h>
 #define PX_OPENMP 1
 #define px_openmp_threads omp_get_max_threads
-#define px_allowed_cpus omp_get_num_procs
 #define px_team_size omp_get_num_threads
 #else
 #define PX_OPENMP 0
 #define px_openmp_threads() 1
-#define px_allowed_cpus() 1
 #define px_team_size() 1
+#endif
+
+#if defined(_OPENMP) && defined(__linux__)
+#include <sched.h>
+
+/* libomp keeps its first count. If OpenMP binds threads, the caller's affinity is only its place.
+ */
+static int px_allowed_cpus(void) {
+    cpu_set_t cpus;
+    if (omp_get_proc_bind() || sched_getaffinity(0, sizeof cpus, &cpus))
+        return omp_get_num_procs();
+    return CPU_COUNT(&cpus);
+}
+#elif defined(_OPENMP)
+#define px_allowed_cpus omp_get_num_procs
+#else
+#define px_allowed_cpus() 1
 #endif
 
 #ifdef _MSC_VER
