@@ -15,6 +15,8 @@ from pxops._kinds import MaskBase
 # Format 1 is (1, shape, bytes): the bits in C order, least bit first, padded with zeros.
 _PICKLE_FORMAT = 1
 _BOOL = np.dtype(bool)
+# The slot's own setter, since a Mask refuses assignment.
+_set_bits = vars(MaskBase)["_bits"].__set__
 
 
 class Mask(MaskBase):
@@ -43,7 +45,7 @@ class Mask(MaskBase):
     @classmethod
     def _of(cls, bits: Bits) -> Mask:
         mask = object.__new__(cls)
-        object.__setattr__(mask, "_bits", bits)
+        _set_bits(mask, bits)
         return mask
 
     @classmethod
@@ -187,4 +189,4 @@ class Mask(MaskBase):
                 f"this Mask was pickled in format {state[0]}; upgrade pxops to load it"
             )
         _, shape, data = state
-        object.__setattr__(self, "_bits", _packing.from_bits(data, shape))
+        _set_bits(self, _packing.from_bits(data, shape))

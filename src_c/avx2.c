@@ -78,23 +78,29 @@ PX_INLINE void copy_word(char *out, const char *source, size_t width) {
         store_wide(out + at, load_wide(source + at));
 }
 
-/* A bit for each element of v that is zero. */
-PX_INLINE uint32_t zero_lanes(__m256i v, size_t width) {
-    const __m256i zero = _mm256_setzero_si256();
+PX_INLINE __m256i equal_lanes(__m256i a, __m256i b, size_t width) {
+    return width == 1   ? _mm256_cmpeq_epi8(a, b)
+           : width == 2 ? _mm256_cmpeq_epi16(a, b)
+           : width == 4 ? _mm256_cmpeq_epi32(a, b)
+                        : _mm256_cmpeq_epi64(a, b);
+}
+
+/* A bit for each element of v, which is all ones or all zeros. */
+PX_INLINE uint32_t lane_bits(__m256i v, size_t width) {
     if (width == 1)
-        return (uint32_t)_mm256_movemask_epi8(_mm256_cmpeq_epi8(v, zero));
-    if (width == 2) {
-        v = _mm256_cmpeq_epi16(v, zero);
+        return (uint32_t)_mm256_movemask_epi8(v);
+    if (width == 2)
         return (uint32_t)_mm_movemask_epi8(
             _mm_packs_epi16(_mm256_castsi256_si128(v), _mm256_extracti128_si256(v, 1)));
-    }
     if (width == 4)
-        return (uint32_t)_mm256_movemask_ps(_mm256_castsi256_ps(_mm256_cmpeq_epi32(v, zero)));
-    if (width == 16)
-        v = _mm256_or_si256(_mm256_permute4x64_epi64(v, 0x08), _mm256_permute4x64_epi64(v, 0x0d));
-    v = _mm256_cmpeq_epi64(v, zero);
-    return (uint32_t)(_mm256_movemask_pd(_mm256_castsi256_pd(v)) & px_low_bits(32 / width));
+        return (uint32_t)_mm256_movemask_ps(_mm256_castsi256_ps(v));
+    uint32_t bits = (uint32_t)_mm256_movemask_pd(_mm256_castsi256_pd(v));
+    /* The widest elements are two halves, which must both be ones. */
+    bits &= width == 8 ? bits : bits >> 1;
+    return width == 8 ? bits : (bits & 1) | (bits >> 1 & 2);
 }
+
+#include "avx2_compare.h"
 
 PX_INLINE uint64_t pack_word(const char *source, uint64_t significant, size_t width) {
     const __m256i keep = _mm256_set1_epi64x((int64_t)significant);
@@ -102,38 +108,41 @@ PX_INLINE uint64_t pack_word(const char *source, uint64_t significant, size_t wi
     PX_UNROLL
     for (size_t i = 0; i < 64; i += 32 / width) {
         __m256i v = _mm256_and_si256(load_wide(source + i * width), keep);
-        zeros |= (uint64_t)zero_lanes(v, width) << i;
+        zeros |= (uint64_t)lane_bits(equal_lanes(v, _mm256_setzero_si256(), width), width) << i;
     }
     return ~zeros;
 }
 
-/* All ones in each element whose bit is set. */
-PX_INLINE __m256i lane_mask(uint64_t bits, size_t width) {
-    __m256i v = _mm256_set1_epi32((int)(uint32_t)bits), own;
+/* x where bit `first` of the word, and each next one, is set, else y. A blend and a whole store,
+ * because masked stores are very slow on Zen 1 to 3. */
+PX_INLINE __m256i blended(uint64_t word, size_t first, __m256i x, __m256i y, size_t width) {
+    __m256i v = _mm256_set1_epi32((int)(uint32_t)(word >> first / 32 * 32)), own;
+    if (width >= 4) {
+        /* Moves each element's bit to its sign. */
+        own = width == 4   ? _mm256_setr_epi32(7, 6, 5, 4, 3, 2, 1, 0)
+              : width == 8 ? _mm256_setr_epi32(3, 3, 2, 2, 1, 1, 0, 0)
+                           : _mm256_setr_epi32(1, 1, 1, 1, 0, 0, 0, 0);
+        v = _mm256_slli_epi32(_mm256_sllv_epi32(v, own), (int)(32 - 32 / width - first % 32));
+        return _mm256_castps_si256(_mm256_blendv_ps(_mm256_castsi256_ps(y), _mm256_castsi256_ps(x),
+                                                    _mm256_castsi256_ps(v)));
+    }
     if (width == 1) {
         const int64_t each = 0x0101010101010101;
         v = _mm256_shuffle_epi8(v, _mm256_setr_epi64x(0, each, 2 * each, 3 * each));
         own = _mm256_set1_epi64x((int64_t)0x8040201008040201);
-        return _mm256_cmpeq_epi8(_mm256_and_si256(v, own), own);
-    }
-    if (width == 2) {
+    } else {
+        v = _mm256_set1_epi16((short)(word >> first));
         own = _mm256_setr_epi16(1, 2, 4, 8, 16, 32, 64, 128, 256, 512, 1024, 2048, 4096, 8192,
                                 16384, INT16_MIN);
-        return _mm256_cmpeq_epi16(_mm256_and_si256(_mm256_set1_epi16((short)bits), own), own);
     }
-    own = width == 4   ? _mm256_setr_epi32(1, 2, 4, 8, 16, 32, 64, 128)
-          : width == 8 ? _mm256_setr_epi32(1, 1, 2, 2, 4, 4, 8, 8)
-                       : _mm256_setr_epi32(1, 1, 1, 1, 2, 2, 2, 2);
-    return _mm256_cmpeq_epi32(_mm256_and_si256(v, own), own);
+    return _mm256_blendv_epi8(y, x, equal_lanes(_mm256_and_si256(v, own), own, width));
 }
 
-/* A blend and a whole store, because masked stores are very slow on Zen 1 to 3. */
 PX_INLINE void blend_word(char *out, uint64_t word, const char *x, const char *y, size_t width) {
     PX_UNROLL
     for (size_t i = 0; i < 64; i += 32 / width) {
         size_t at = i * width;
-        __m256i mask = lane_mask(word >> i, width);
-        store_wide(out + at, _mm256_blendv_epi8(load_wide(y + at), load_wide(x + at), mask));
+        store_wide(out + at, blended(word, i, load_wide(x + at), load_wide(y + at), width));
     }
 }
 
@@ -196,6 +205,8 @@ PX_INLINE void index_word(int64_t *out, uint64_t word, int64_t first) {
 
 #define TABLE px_avx2_kernels
 #define ISA_NAME "avx2"
+#define COMPARE compare
+#define GATHER gather
 #include "table.h"
 
 #ifdef __clang__

@@ -45,7 +45,9 @@ static size_t group_size(const px_broadcast_bits *mask) {
 
 static writer put_repeated(writer out, const px_broadcast_bits *mask, size_t first, size_t n) {
     size_t group = group_size(mask), times = mask->shape[mask->ndim - 1];
-    for (size_t done = 0; done < n; done += group) {
+    for (size_t done = 0; !group && done < n; done++)
+        out = put_constant(out, take(mask->words, first + done, 1), times);
+    for (size_t done = 0; group && done < n; done += group) {
         size_t count = px_min(group, n - done);
         put(&out, mask->repeated[take(mask->words, first + done, count)], count * times);
     }
@@ -67,7 +69,7 @@ static writer put_box(writer out, const px_broadcast_bits *mask, int axis, size_
             /* Doubling what is written serves a short period in a few copies. */
             size_t periods = done - done % inner;
             out = put_copy(out, out.words, out.length - periods, px_min(left, periods));
-        } else if (axis == mask->ndim - 2 && !within && left >= inner && group_size(mask)) {
+        } else if (axis == mask->ndim - 2 && stride && !within && left >= inner) {
             out = put_repeated(out, mask, offset + index, left / inner);
             index += left / inner;
         } else {

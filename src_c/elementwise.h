@@ -51,8 +51,10 @@ PX_INLINE void index_each(int64_t *out, uint64_t word, int64_t first) {
         *out++ = first + (int64_t)px_lowest(word);
 }
 
-/* A transpose takes this much of one column before the next, so that it uses whole cache lines. */
-#define BAND_BYTES 128
+/* A transpose takes this many rows of one column before the next, to use whole cache lines. */
+PX_INLINE size_t band(size_t width) {
+    return width < 4 ? 128 / width : 32;
+}
 
 PX_INLINE void move(char *row, char *column, size_t bytes, bool to_rows) {
     memcpy(to_rows ? row : column, to_rows ? column : row, bytes);
@@ -61,8 +63,8 @@ PX_INLINE void move(char *row, char *column, size_t bytes, bool to_rows) {
 /* An interleave or a deinterleave, from row `first` on. */
 PX_INLINE void transpose_each(char *rows, ptrdiff_t stride, char *const *columns, size_t k,
                               size_t first, size_t n, size_t width, bool to_rows) {
-    for (; first < n; first += BAND_BYTES / width) {
-        size_t last = px_min(first + BAND_BYTES / width, n);
+    for (; first < n; first += band(width)) {
+        size_t last = px_min(first + band(width), n);
         for (size_t j = 0; j < k; j++) {
             char *column = columns[j];
             for (size_t i = first; i < last; i++)

@@ -15,6 +15,9 @@ typedef struct {
     size_t step;
 } px_operand;
 
+typedef enum { PX_LESS, PX_AT_MOST, PX_EQUAL, PX_UNEQUAL } px_relation;
+typedef enum { PX_SIGNED, PX_UNSIGNED, PX_FLOAT } px_numbers;
+
 /* The flat indices that `unravel` takes are below this. */
 #define PX_UNRAVEL_LIMIT 16384
 
@@ -41,15 +44,27 @@ typedef struct {
      * goes to `coordinates`, and the quotient replaces the index. */
     void (*unravel)(int64_t *coordinates, int64_t *flat, int64_t start, int64_t length, size_t n);
 
-    /* Rows of any size: all n of them, or the selected ones into a dense `out`. */
+    /* Rows of any size: all n of them, or the selected ones into or out of a dense run. */
     void (*copy_rows)(char *out, ptrdiff_t out_stride, const char *source, ptrdiff_t stride,
                       size_t row_bytes, size_t n);
     void (*compress_rows)(char *out, const uint64_t *bits, const char *source, ptrdiff_t stride,
                           size_t row_bytes, size_t n);
+    void (*expand_rows)(char *out, const uint64_t *bits, const char *source, size_t row_bytes,
+                        size_t n);
 
     /* Between k dense columns of n elements and n rows of k elements, `stride` bytes apart. */
     void (*interleave[5])(char *rows, ptrdiff_t stride, char *const *columns, size_t k, size_t n);
     void (*deinterleave[5])(char *rows, ptrdiff_t stride, char *const *columns, size_t k, size_t n);
+
+    /* The rest are NULL where an instruction set does no better than the caller's own loop. */
+
+    /* Whole words of bits from integers of 1 to 8 bytes, or floats of 4 or 8. */
+    void (*compare)(uint64_t *bits, px_operand a, px_operand b, size_t words, px_relation relation,
+                    px_numbers numbers, size_t width);
+
+    /* Makes elements dense that lie `stride` bytes apart, four or more of them to 16 bytes. It also
+     * reads the gaps, leaves the last few, and returns how many it took. */
+    size_t (*gather)(char *out, const char *source, ptrdiff_t stride, size_t width, size_t n);
 } px_kernels;
 
 /* Fills `tables` with those that this CPU can run, the portable one first and the best last, and

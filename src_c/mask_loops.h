@@ -20,10 +20,12 @@ static size_t count_bits(const uint64_t *bits, size_t n) {
 
 PX_INLINE void pack(uint64_t *bits, const char *source, size_t n, uint64_t significant,
                     size_t width) {
-    for (; n >= 64; n -= 64, source += 64 * width)
-        *bits++ = pack_word(source, significant, width);
-    if (n)
-        *bits = pack_each(source, n, significant, width);
+    for (size_t step = 0; step < n / 64; step++) {
+        size_t word = width < 4 ? step : px_by_turns(step, n / 64);
+        bits[word] = pack_word(source + word * 64 * width, significant, width);
+    }
+    if (n % 64)
+        bits[n / 64] = pack_each(source + n / 64 * 64 * width, n % 64, significant, width);
 }
 
 /* A uniform word reads one side only, and in place it touches nothing. */

@@ -15,24 +15,26 @@ PX_INLINE void copy_row(char *out, const char *source, size_t bytes, size_t part
     }
 }
 
-/* All rows if there are no bits, else the selected ones. */
-PX_INLINE void move_rows(char *out, ptrdiff_t out_stride, const uint64_t *bits, const char *source,
-                         ptrdiff_t stride, size_t bytes, size_t n, size_t part) {
-    if (!bits) {
-        for (ptrdiff_t i = 0; i < (ptrdiff_t)n; i++)
-            copy_row(out + i * out_stride, source + i * stride, bytes, part);
-        return;
-    }
-    for (size_t i = 0; i < n; i += 64) {
-        const char *rows = source + (ptrdiff_t)i * stride;
-        for (uint64_t word = px_word_at(bits, i, n); word; word &= word - 1, out += out_stride)
-            copy_row(out, rows + (ptrdiff_t)px_lowest(word) * stride, bytes, part);
+typedef enum { COPY, COMPRESS, EXPAND } row_move;
+
+PX_INLINE void move_rows(row_move move, char *out, ptrdiff_t out_stride, const uint64_t *bits,
+                         const char *source, ptrdiff_t stride, size_t bytes, size_t n,
+                         size_t part) {
+    ptrdiff_t rank = 0;
+    for (; move == COPY && rank < (ptrdiff_t)n; rank++)
+        copy_row(out + rank * out_stride, source + rank * stride, bytes, part);
+    for (size_t i = 0; move != COPY && i < n; i += 64) {
+        for (uint64_t word = px_word_at(bits, i, n); word; word &= word - 1, rank++) {
+            ptrdiff_t place = (ptrdiff_t)(i + px_lowest(word));
+            copy_row(out + (move == EXPAND ? place : rank) * out_stride,
+                     source + (move == EXPAND ? rank : place) * stride, bytes, part);
+        }
     }
 }
 
-PX_INLINE void move_sized_rows(char *out, ptrdiff_t out_stride, const uint64_t *bits,
+PX_INLINE void move_sized_rows(row_move move, char *out, ptrdiff_t out_stride, const uint64_t *bits,
                                const char *source, ptrdiff_t stride, size_t bytes, size_t n) {
-#define MOVE(bytes, part) move_rows(out, out_stride, bits, source, stride, bytes, n, part)
+#define MOVE(bytes, part) move_rows(move, out, out_stride, bits, source, stride, bytes, n, part)
 #define MOVE_IN_PARTS(part) (bytes == part ? MOVE(part, part) : MOVE(bytes, part))
     if (bytes >= 128)
         MOVE(bytes, LONG_ROW);
@@ -54,11 +56,16 @@ PX_INLINE void move_sized_rows(char *out, ptrdiff_t out_stride, const uint64_t *
 
 static void copy_rows(char *out, ptrdiff_t out_stride, const char *source, ptrdiff_t stride,
                       size_t row_bytes, size_t n) {
-    move_sized_rows(out, out_stride, NULL, source, stride, row_bytes, n);
+    move_sized_rows(COPY, out, out_stride, NULL, source, stride, row_bytes, n);
 }
 
 static void compress_rows(char *out, const uint64_t *bits, const char *source, ptrdiff_t stride,
                           size_t row_bytes, size_t n) {
-    if (bits)
-        move_sized_rows(out, (ptrdiff_t)row_bytes, bits, source, stride, row_bytes, n);
+    move_sized_rows(COMPRESS, out, (ptrdiff_t)row_bytes, bits, source, stride, row_bytes, n);
+}
+
+static void expand_rows(char *out, const uint64_t *bits, const char *source, size_t row_bytes,
+                        size_t n) {
+    move_sized_rows(EXPAND, out, (ptrdiff_t)row_bytes, bits, source, (ptrdiff_t)row_bytes,
+                    row_bytes, n);
 }

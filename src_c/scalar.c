@@ -56,4 +56,6 @@ PX_INLINE void transpose(char *rows, ptrdiff_t stride, char *const *columns, siz
 
 #define TABLE px_scalar_kernels
 #define ISA_NAME "scalar"
+#define COMPARE NULL
+#define GATHER NULL
 #include "table.h"

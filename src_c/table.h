@@ -1,4 +1,5 @@
-/* Specialises the loops for each width and fills the table TABLE, named ISA_NAME. */
+/* Specialises the loops for each width and fills the table TABLE, named ISA_NAME. COMPARE and
+ * GATHER are its optional kernels. */
 #include "mask_loops.h"
 #include "row_loops.h"
 
@@ -45,6 +46,9 @@ const px_kernels TABLE = {
     .unravel = unravel,
     .copy_rows = copy_rows,
     .compress_rows = compress_rows,
+    .expand_rows = expand_rows,
     .interleave = BY_WIDTH(interleave),
     .deinterleave = BY_WIDTH(deinterleave),
+    .compare = COMPARE,
+    .gather = GATHER,
 };

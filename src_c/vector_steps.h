@@ -26,6 +26,21 @@ PX_INLINE void shuffled_expand(char *out, uint64_t word, const char *source, con
     }
 }
 
+static size_t gather(char *out, const char *source, ptrdiff_t stride, size_t width, size_t n) {
+    const size_t step = (size_t)(stride < 0 ? -stride : stride), lanes = (16 - width) / step + 1;
+    /* Going down, a vector ends with the first element that it holds. */
+    const ptrdiff_t start = stride < 0 ? 16 - (ptrdiff_t)width : 0;
+    px_shuffle places = {0};
+    size_t i = 0, byte = 0;
+    for (ptrdiff_t lane = 0; lane < (ptrdiff_t)lanes; lane++)
+        for (size_t part = 0; part < width; part++)
+            places[byte++] = (uint8_t)(start + lane * stride + (ptrdiff_t)part);
+    const vector shuffle = load(places);
+    for (; i + 17 <= n; i += lanes)
+        store(out + i * width, lookup(load(source + ((ptrdiff_t)i * stride - start)), shuffle));
+    return i;
+}
+
 /* Seen as one sequence, each round rotates the bits of every element's index by one place. So
  * log2(factor) rounds interleave `factor` equal stretches. */
 PX_INLINE void zip_rounds(vector *v, size_t count, size_t factor, size_t width) {
@@ -116,8 +131,8 @@ PX_INLINE void tiled(char *rows, ptrdiff_t stride, char *const *columns, size_t 
         tiles(rows, stride, columns, 0, n, group, width, to_rows, true);
         return;
     }
-    for (size_t first = 0; first < n; first += BAND_BYTES / width) {
-        size_t last = px_min(first + BAND_BYTES / width, n);
+    for (size_t first = 0; first < n; first += band(width)) {
+        size_t last = px_min(first + band(width), n);
         for (size_t j = 0; j < k; j += group) {
             size_t start = px_min(j, k - group);
             tiles(rows + start * width, stride, columns + start, first, last, group, width, to_rows,
@@ -129,7 +144,7 @@ PX_INLINE void tiled(char *rows, ptrdiff_t stride, char *const *columns, size_t 
 PX_INLINE void transpose(char *rows, ptrdiff_t stride, char *const *columns, size_t k, size_t n,
                          size_t width, bool to_rows) {
     const size_t lanes = 16 / width, whole = lanes > 1 && k > 1 ? n - n % lanes : 0;
-    if (width <= 8 && k == 3 && stride == (ptrdiff_t)(3 * width))
+    if (width <= 4 && k == 3 && stride == (ptrdiff_t)(3 * width))
         tiles(rows, stride, columns, 0, whole, 3, width, to_rows, true);
     else if (lanes >= 16 && k >= 16)
         tiled(rows, stride, columns, k, whole, 16, width, to_rows);

@@ -5,8 +5,9 @@ from pxops._cpu._bits import from_bytes, resize, to_bytes
 from pxops._cpu._comparisons import compare
 from pxops._cpu._compress import compress, indices
 from pxops._cpu._embed import embed
+from pxops._cpu._expand import expand
 from pxops._cpu._join import join, split
-from pxops._cpu._produce import blend, copy, expand
+from pxops._cpu._produce import blend, copy
 from pxops._cpu._selector import combine, invert, pack
 from pxops._cpu._sum import count, sum_blend, sum_expand
 

@@ -20,12 +20,14 @@ from numpy cimport (
     PyArray_FLAGS,
     PyArray_ISNBO,
     PyArray_ITEMSIZE,
+    PyArray_NBYTES,
     PyTypeNum_ISSIGNED,
     import_array,
     set_array_base,
 )
 
 from pxops._cpu._box cimport MAX_AXES, Box, box_of_shape
+from pxops._cpu._pages cimport POPULATED_BYTES, populate
 
 from pxops._dtypes import is_bfloat16
 
@@ -70,19 +72,27 @@ cdef uint64_t significant_bits(ndarray array) noexcept:
     return 0x7FFFFFFFFFFFFFFFULL
 
 
+cdef inline ndarray _populated(array):
+    cdef Py_ssize_t size = PyArray_NBYTES(<ndarray>array)
+    if size >= POPULATED_BYTES:
+        populate(PyArray_BYTES(<ndarray>array), size)
+    return <ndarray>array
+
+
 cdef ndarray new_array(int ndim, const npy_intp* shape, DType dtype, const npy_intp* strides=NULL):
     """NumPy's allocator asks for huge pages, which makes a large result's page faults few."""
     Py_INCREF(dtype)
-    return <ndarray>PyArray_NewFromDescr(
-        <PyTypeObject*>ndarray, dtype, ndim, shape, strides, NULL, 0, NULL
+    return _populated(
+        PyArray_NewFromDescr(<PyTypeObject*>ndarray, dtype, ndim, shape, strides, NULL, 0, NULL)
     )
 
 
 cdef ndarray new_fortran_array(int ndim, const npy_intp* shape, DType dtype):
     Py_INCREF(dtype)
-    return <ndarray>PyArray_NewFromDescr(
+    array = PyArray_NewFromDescr(
         <PyTypeObject*>ndarray, dtype, ndim, shape, NULL, NULL, NPY_ARRAY_F_CONTIGUOUS, NULL
     )
+    return _populated(array)
 
 
 cdef ndarray new_like(value, DType dtype):
@@ -115,7 +125,7 @@ def empty(tuple shape, DType dtype, order=None):
     cdef size_t step = dtype.itemsize
     cdef int axis
     if order is None or 0 in shape:
-        return np.empty(shape, dtype)
+        return _populated(np.empty(shape, dtype))
     box_of_shape(&box, shape)
     for axis in reversed(order):
         strides[axis] = step

@@ -27,5 +27,8 @@ cdef class Packed:
     cdef Packed finished(self)
 
 
+cdef void combine_words(
+    char operator, uint64_t* out, const uint64_t* a, const uint64_t* b, Py_ssize_t n
+) noexcept nogil
 cdef Packed reshaped(Packed bits, tuple shape)
 cdef Packed unwritten(tuple shape, Py_ssize_t size)

@@ -67,6 +67,25 @@ cdef Packed unwritten(tuple shape, Py_ssize_t size):
     return bits
 
 
+cdef void combine_words(
+    char operator, uint64_t* out, const uint64_t* a, const uint64_t* b, Py_ssize_t n
+) noexcept nogil:
+    """`&`, `|` or `^` on the words that hold n bits, or `~` on those of `a`."""
+    cdef Py_ssize_t words = (n + 63) // 64, i
+    if operator == c"&":
+        for i in range(words):
+            out[i] = a[i] & b[i]
+    elif operator == c"|":
+        for i in range(words):
+            out[i] = a[i] | b[i]
+    elif operator == c"^":
+        for i in range(words):
+            out[i] = a[i] ^ b[i]
+    else:
+        for i in range(words):
+            out[i] = ~a[i]
+
+
 cdef Packed _copied(const char* source, Py_ssize_t available, tuple shape):
     """From so many bytes, cut or padded with zeros."""
     cdef Box box

@@ -12,7 +12,8 @@ from numpy cimport (
     ndarray,
 )
 
-from pxops._cpu cimport _direct, _produce
+cimport pxops._cpu._direct as _direct
+cimport pxops._cpu._produce as _produce
 from pxops._cpu._arrays cimport TIME, kind_of, new_array, new_fortran_array, new_like, zero_of
 from pxops._cpu._box cimport Box
 from pxops._cpu._direct cimport is_small, is_small_or_scalar

@@ -5,95 +5,101 @@ from libc.stdint cimport uint64_t
 from numpy cimport import_array, ndarray
 
 from pxops._cpu._arrays cimport BFLOAT, FLOAT, HALF, SIGNED, UNSIGNED, Kind, kind_of
+from pxops._cpu._bits cimport combine_words
 from pxops._cpu._box cimport Box, box_of_shape
 from pxops._cpu._halves cimport widened
-from pxops._cpu._isa cimport kernels
-from pxops._cpu._layout cimport Layout, block_bytes_for, describe, fetch, is_constant
+from pxops._cpu._isa cimport PX_AT_MOST, PX_EQUAL, PX_FLOAT, PX_LESS, PX_SIGNED, PX_UNEQUAL
+from pxops._cpu._isa cimport PX_UNSIGNED, Numbers, Operand, Relation, kernels
+from pxops._cpu._layout cimport Layout, block_bytes_for, describe, is_constant, is_dense, operand
 from pxops._cpu._selector cimport Selector, pack_all
-from pxops._cpu._team cimport BITS, CONDITION, FIRST, SECOND, TARGET, Scratch, buffer
+from pxops._cpu._team cimport BITS, CONDITION, FIRST, SECOND, TARGET, Scratch, Slot, buffer
 from pxops._cpu._views cimport f32, f64, i8, i16, i32, i64, number, numbers, u8, u16, u32, u64
 
 import_array()
 
-cdef enum Operator:
-    LESS, AT_MOST, EQUAL, UNEQUAL, AT_LEAST, GREATER
+# Each operator as a relation, and whether the operands swap.
+cdef dict OPERATORS = {
+    "<": (PX_LESS, False),
+    "<=": (PX_AT_MOST, False),
+    "==": (PX_EQUAL, False),
+    "!=": (PX_UNEQUAL, False),
+    ">=": (PX_AT_MOST, True),
+    ">": (PX_LESS, True),
+}
 
-OPERATORS = ("<", "<=", "==", "!=", ">=", ">")
 
-
-# One block of one comparison. A constant has a single value.
+# Part of a comparison, as rows of at most 64 elements.
 cdef struct Block:
     u8* truths
-    const char* x
-    const char* values
-    Py_ssize_t n
-    Operator operator
-    bint is_constant
+    Operand a, b
+    Py_ssize_t rows, columns
+    Relation relation
 
 
-cdef inline bint _holds(number x, Operator operator, number value) noexcept nogil:
-    if operator == LESS:
-        return x < value
-    if operator == AT_MOST:
-        return x <= value
-    if operator == EQUAL:
-        return x == value
-    if operator == UNEQUAL:
-        return x != value
-    return x >= value if operator == AT_LEAST else x > value
+cdef inline bint _holds(number a, Relation relation, number b) noexcept nogil:
+    if relation == PX_LESS:
+        return a < b
+    if relation == PX_AT_MOST:
+        return a <= b
+    return a == b if relation == PX_EQUAL else a != b
 
 
-cdef inline void _loop(number* data, const Block* block, Operator operator) noexcept nogil:
-    cdef Py_ssize_t n = block.n, i
-    cdef u8[:, ::1] truths = numbers(block.truths, 1, n, 0)
-    cdef number[:, ::1] x = numbers(data, 1, n, 0)
-    cdef number[:, ::1] values = numbers(<number*>block.values, 1, 1 if block.is_constant else n, 0)
-    cdef number value = values[0, 0]
-    if block.is_constant:
-        for i in range(n):
-            truths[0, i] = _holds(x[0, i], operator, value)
-    else:
-        for i in range(n):
-            truths[0, i] = _holds(x[0, i], operator, values[0, i])
+cdef inline void _loop(number* data, const Block* block, Relation relation) noexcept nogil:
+    cdef Py_ssize_t rows = block.rows, columns = block.columns, row, column
+    cdef u8[:, ::1] truths = numbers(block.truths, rows, columns, 64)
+    cdef number[:, ::1] a = numbers(data, rows, columns, block.a.step)
+    cdef number[:, ::1] b = numbers(<number*>block.b.data, rows, columns, block.b.step)
+    for row in range(rows):
+        for column in range(columns):
+            truths[row, column] = _holds(a[row, column], relation, b[row, column])
 
 
 cdef void _test(number* data, const Block* block) noexcept nogil:
-    """A constant operator lets the compiler vectorise each loop."""
-    if block.operator == LESS:
-        _loop(data, block, LESS)
-    elif block.operator == AT_MOST:
-        _loop(data, block, AT_MOST)
-    elif block.operator == EQUAL:
-        _loop(data, block, EQUAL)
-    elif block.operator == UNEQUAL:
-        _loop(data, block, UNEQUAL)
-    elif block.operator == AT_LEAST:
-        _loop(data, block, AT_LEAST)
+    """A constant relation lets the compiler vectorise each loop."""
+    if block.relation == PX_LESS:
+        _loop(data, block, PX_LESS)
+    elif block.relation == PX_AT_MOST:
+        _loop(data, block, PX_AT_MOST)
+    elif block.relation == PX_EQUAL:
+        _loop(data, block, PX_EQUAL)
     else:
-        _loop(data, block, GREATER)
+        _loop(data, block, PX_UNEQUAL)
 
 
-cdef void _test_as(Kind kind, Py_ssize_t width, const Block* block) noexcept nogil:
-    if kind == SIGNED and width == 1:
-        _test(<i8*>block.x, block)
-    elif kind == SIGNED and width == 2:
-        _test(<i16*>block.x, block)
-    elif kind == SIGNED and width == 4:
-        _test(<i32*>block.x, block)
-    elif kind == SIGNED:
-        _test(<i64*>block.x, block)
-    elif kind == UNSIGNED and width == 1:
-        _test(<u8*>block.x, block)
-    elif kind == UNSIGNED and width == 2:
-        _test(<u16*>block.x, block)
-    elif kind == UNSIGNED and width == 4:
-        _test(<u32*>block.x, block)
-    elif kind == UNSIGNED:
-        _test(<u64*>block.x, block)
-    elif width == 8:
-        _test(<f64*>block.x, block)
+cdef void _pack_block(
+    uint64_t* bits, const Block* block, Numbers kind, Py_ssize_t width
+) noexcept nogil:
+    cdef const char* data = block.a.data
+    if kernels.compare and block.columns == 64:
+        kernels.compare(bits, block.a, block.b, block.rows, block.relation, kind, width)
+        return
+    if kind == PX_FLOAT and width == 4:
+        _test(<f32*>data, block)
+    elif kind == PX_FLOAT:
+        _test(<f64*>data, block)
+    elif kind == PX_SIGNED and width == 1:
+        _test(<i8*>data, block)
+    elif kind == PX_SIGNED and width == 2:
+        _test(<i16*>data, block)
+    elif kind == PX_SIGNED and width == 4:
+        _test(<i32*>data, block)
+    elif kind == PX_SIGNED:
+        _test(<i64*>data, block)
+    elif width == 1:
+        _test(<u8*>data, block)
+    elif width == 2:
+        _test(<u16*>data, block)
+    elif width == 4:
+        _test(<u32*>data, block)
     else:
-        _test(<f32*>block.x, block)
+        _test(<u64*>data, block)
+    kernels.pack[0](bits, <char*>block.truths, block.rows * block.columns, ~0ULL)
+
+
+cdef struct Test:
+    Layout values
+    Relation relation
+    bint swaps
 
 
 @cython.final
@@ -101,47 +107,53 @@ cdef class Comparison(Selector):
     """Where x passes each of one or two tests."""
 
     cdef Layout x
-    cdef Layout values[2]
-    cdef Operator operators[2]
-    cdef int tests
+    cdef Test tests[2]
+    cdef int count
     cdef Kind kind
+    # What the loops see, once halves are widened.
+    cdef Numbers seen
+    cdef Py_ssize_t width
+    # The bytes of a buffer that an element takes.
+    cdef Py_ssize_t buffered
 
-    cdef const char* _numbers(
-        self, const Layout* layout, Py_ssize_t first, Py_ssize_t n, char* spare, Scratch* scratch
+    cdef Operand _operand(
+        self, const Layout* layout, Py_ssize_t first, Py_ssize_t n, Slot slot, Scratch* scratch
     ) noexcept nogil:
-        if self.kind in (HALF, BFLOAT):
-            return widened(fetch(layout, first, n, buffer(scratch, CONDITION)), n, self.kind, spare)
-        return fetch(layout, first, n, spare)
+        if self.kind not in (HALF, BFLOAT):
+            return operand(layout, first, n, buffer(scratch, slot))
+        cdef Operand halves = operand(layout, first, n, buffer(scratch, CONDITION))
+        n = n if halves.step else min(n, 64)
+        return Operand(widened(halves.data, n, self.kind, buffer(scratch, slot)), 2 * halves.step)
+
+    cdef void _pack(self, uint64_t* bits, Block block, Py_ssize_t n) noexcept nogil:
+        block.rows, block.columns = n // 64, 64
+        _pack_block(bits, &block, self.seen, self.width)
+        if n % 64:
+            block.a.data += n // 64 * block.a.step
+            block.b.data += n // 64 * block.b.step
+            block.rows, block.columns = 1, n % 64
+            _pack_block(bits + n // 64, &block, self.seen, self.width)
 
     cdef const uint64_t* read(
         self, Py_ssize_t first, Py_ssize_t n, uint64_t* spare, Scratch* scratch
     ) noexcept nogil:
-        cdef Py_ssize_t step = scratch.block_bytes // max(self.x.width, 4), done = 0, i
         cdef uint64_t* more = <uint64_t*>buffer(scratch, BITS)
+        cdef Py_ssize_t done = 0, part, i
+        cdef Operand x, values
         cdef Block block
-        cdef int test
         block.truths = <u8*>buffer(scratch, TARGET)
         while done < n:
-            block.n = min(n - done, step)
-            block.x = self._numbers(&self.x, first + done, block.n, buffer(scratch, FIRST), scratch)
-            for test in range(self.tests):
-                block.operator = self.operators[test]
-                block.is_constant = is_constant(&self.values[test])
-                block.values = self._numbers(
-                    &self.values[test],
-                    first + done,
-                    1 if block.is_constant else block.n,
-                    buffer(scratch, SECOND),
-                    scratch,
-                )
-                _test_as(self.kind, self.x.width, &block)
-                kernels.pack[0](
-                    (more if test else spare) + done // 64, <char*>block.truths, block.n, ~0ULL
-                )
-            done += block.n
-        if self.tests == 2:
-            for i in range((n + 63) // 64):
-                spare[i] &= more[i]
+            part = min(n - done, scratch.block_bytes // self.buffered)
+            x = self._operand(&self.x, first + done, part, FIRST, scratch)
+            for i in range(self.count):
+                values = self._operand(&self.tests[i].values, first + done, part, SECOND, scratch)
+                block.a = values if self.tests[i].swaps else x
+                block.b = x if self.tests[i].swaps else values
+                block.relation = self.tests[i].relation
+                self._pack((more if i else spare) + done // 64, block, part)
+            done += part
+        if self.count == 2:
+            combine_words(c"&", spare, spare, more, n)
         return spare
 
 
@@ -152,16 +164,23 @@ def has_loop(dtype):
 def compare_alike(ndarray x, tests, tuple shape):
     """`tests` holds one or two pairs of an operator and an array of x's dtype."""
     cdef Comparison self = Comparison.__new__(Comparison)
-    cdef Layout* values
+    cdef Test* test
     cdef Box box
     box_of_shape(&box, shape)
     describe(&self.x, x, &box)
-    self.kind, self.traffic = kind_of(x.descr), self.x.width + 1
+    self.kind, self.traffic = kind_of(x.descr), self.x.width
+    self.seen = PX_SIGNED if self.kind == SIGNED else PX_FLOAT
+    if self.kind == UNSIGNED:
+        self.seen = PX_UNSIGNED
+    self.width = 4 if self.kind in (HALF, BFLOAT) else self.x.width
     self.block_bytes = block_bytes_for(&self.x)
+    self.buffered = 1 if is_dense(&self.x) and self.width == self.x.width else self.width
     for operator, value in tests:
-        values = &self.values[self.tests]
-        describe(values, value, &box)
-        self.block_bytes = max(self.block_bytes, block_bytes_for(values))
-        self.operators[self.tests] = OPERATORS.index(operator)
-        self.tests += 1
+        test = &self.tests[self.count]
+        describe(&test.values, value, &box)
+        test.relation, test.swaps = <tuple>OPERATORS[operator]
+        self.block_bytes = max(self.block_bytes, block_bytes_for(&test.values))
+        if not (is_dense(&test.values) or is_constant(&test.values)):
+            self.buffered = self.width
+        self.count += 1
     return pack_all(self, shape, box.size)

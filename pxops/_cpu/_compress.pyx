@@ -6,7 +6,7 @@ from libc.string cimport memcpy
 from numpy cimport PyArray_BYTES, PyArray_IS_C_CONTIGUOUS, PyArray_ITEMSIZE, PyArray_SIZE
 from numpy cimport import_array
 
-from pxops._cpu._box cimport MAX_AXES, box_of, box_of_shape, stride_along
+from pxops._cpu._box cimport MAX_AXES, box_of, box_of_shape
 from pxops._cpu._isa cimport is_kernel_width, kernels, lowest_bit, width_index, word_at
 from pxops._cpu._layout cimport (
     Layout,
@@ -21,13 +21,10 @@ from pxops._cpu._layout cimport (
     store,
 )
 from pxops._cpu._produce cimport reading, writing
-from pxops._cpu._selector cimport spread
+from pxops._cpu._selector cimport fold_rows, spread
 from pxops._cpu._team cimport BITS, BLOCK_BYTES, FIRST, TARGET, Job, Scratch, buffer, grain_for
 
 import_array()
-
-# Longer rows are cut into blocks like elements, so that a few of them still fill the threads.
-cdef Py_ssize_t MAX_ROW_BYTES = 256 << 10
 
 
 cdef Py_ssize_t _reach(const uint64_t* bits, Py_ssize_t n, size_t count) noexcept nogil:
@@ -117,22 +114,6 @@ cdef void _pick(
             word &= word - 1
 
 
-cdef Py_ssize_t _fold_rows(Box* box, Packed bits, ndarray source) except -1:
-    """Drop the dense trailing axes that the mask takes whole, and return their size in bytes."""
-    cdef Py_ssize_t row = PyArray_ITEMSIZE(source), length
-    cdef int own
-    while box.ndim:
-        own, length = box.ndim - 1 - (box.all_axes - len(bits.shape)), box.shape[box.ndim - 1]
-        if length > 1 and (
-            (own >= 0 and bits.shape[own] != 1)
-            or stride_along(source, box, box.ndim - 1) != row
-            or row * length > MAX_ROW_BYTES
-        ):
-            break
-        box.ndim, box.size, row = box.ndim - 1, box.size // length, row * length
-    return row
-
-
 cdef int _pad(ndarray out, Py_ssize_t count, ndarray fill) except -1:
     cdef Box box
     box_of(&box, out)
@@ -152,7 +133,7 @@ cpdef void compress(Packed bits, ndarray source, ndarray out, ndarray fill=None)
     if count:
         describe_flat(&job.out, out)
         if count <= PyArray_SIZE(out) and PyArray_IS_C_CONTIGUOUS(out):
-            row = _fold_rows(&box, bits, source)
+            row = fold_rows(&box, bits, source)
             begin(&job.out, PyArray_BYTES(out), row)
         describe(&job.source, source, &box)
         job.source.width = row

@@ -1,5 +1,7 @@
 from numpy cimport dtype as DType, ndarray
 
+from pxops._cpu._bits cimport Packed
+
 
 cdef bint is_small(Py_ssize_t n, operand) noexcept
 cdef bint is_small_or_scalar(Py_ssize_t n, ndarray operand) noexcept
@@ -7,4 +9,6 @@ cdef void blend(condition, ndarray x, ndarray y, ndarray out) noexcept
 cdef ndarray compress(condition, ndarray source)
 cdef bint expand(condition, ndarray source, ndarray background, ndarray out, bint is_exact) noexcept
 cdef ndarray indices(condition, Py_ssize_t n, DType dtype)
+cdef Packed pack(ndarray array)
+cdef Packed combine(char operator, left, right, Py_ssize_t n, tuple shape)
 cdef Py_ssize_t count(ndarray array) noexcept

@@ -5,9 +5,9 @@ from libc.string cimport memcpy
 from numpy cimport PyArray_BYTES, PyArray_IS_C_CONTIGUOUS, PyArray_ITEMSIZE, PyArray_SIZE
 from numpy cimport import_array, npy_intp
 
-from pxops._cpu cimport _team
+cimport pxops._cpu._team as _team
 from pxops._cpu._arrays cimport new_array, significant_bits
-from pxops._cpu._bits cimport Packed
+from pxops._cpu._bits cimport combine_words, unwritten
 from pxops._cpu._isa cimport Operand, kernels, width_index
 
 import_array()
@@ -102,6 +102,21 @@ cdef ndarray indices(condition, Py_ssize_t n, DType dtype):
     cdef ndarray out = new_array(1, &found, dtype)
     kernels.indices(<int64_t*>PyArray_BYTES(out), bits, 0, found, n)
     return out
+
+
+cdef Packed pack(ndarray array):
+    cdef Packed bits = unwritten((<object>array).shape, PyArray_SIZE(array))
+    _bits(array, bits.size, bits.words)
+    bits.count_spans(0, bits.size)
+    return bits.finished()
+
+
+cdef Packed combine(char operator, left, right, Py_ssize_t n, tuple shape):
+    cdef uint64_t[WORDS] first, second
+    cdef Packed bits = unwritten(shape, n)
+    combine_words(operator, bits.words, _bits(left, n, first), _bits(right, n, second), n)
+    bits.count_spans(0, n)
+    return bits.finished()
 
 
 cdef Py_ssize_t count(ndarray array) noexcept:

@@ -17,7 +17,7 @@ from numpy cimport (
 
 from pxops._cpu._arrays cimport new_array
 from pxops._cpu._box cimport MAX_AXES, box_of_shape, in_memory_order
-from pxops._cpu._layout cimport Layout, add_axis, begin, fetch, walk
+from pxops._cpu._layout cimport Layout, add_axis, begin, fetch, is_dense, walk
 from pxops._cpu._plane cimport copy_plane
 from pxops._cpu._produce cimport Producer, write
 from pxops._cpu._team cimport BLOCK_BYTES, FIRST, Scratch, buffer
@@ -101,6 +101,7 @@ cdef Embed _embedding(ndarray source, const Box* box, Py_ssize_t offset, int axi
             continue
         add_axis(&self.source, PyArray_DIM(source, own), PyArray_STRIDE(source, own))
         add_axis(&self.places, PyArray_DIM(source, own), step)
+    self.is_unbuffered = is_dense(&self.source) and box.size >= 16 * PyArray_SIZE(source)
     return self
 
 

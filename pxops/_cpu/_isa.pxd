@@ -10,6 +10,12 @@ cdef extern from "kernels.h" nogil:
         const char* data
         size_t step
 
+    ctypedef enum Relation "px_relation":
+        PX_LESS, PX_AT_MOST, PX_EQUAL, PX_UNEQUAL
+
+    ctypedef enum Numbers "px_numbers":
+        PX_SIGNED, PX_UNSIGNED, PX_FLOAT
+
     ctypedef struct Kernels "px_kernels":
         const char* name
         size_t (*count)(const uint64_t*, size_t) noexcept nogil
@@ -25,8 +31,13 @@ cdef extern from "kernels.h" nogil:
         void (*compress_rows)(
             char*, const uint64_t*, const char*, ptrdiff_t, size_t, size_t
         ) noexcept nogil
+        void (*expand_rows)(char*, const uint64_t*, const char*, size_t, size_t) noexcept nogil
         void (*interleave[5])(char*, ptrdiff_t, char**, size_t, size_t) noexcept nogil
         void (*deinterleave[5])(char*, ptrdiff_t, char**, size_t, size_t) noexcept nogil
+        void (*compare)(
+            uint64_t*, Operand, Operand, size_t, Relation, Numbers, size_t
+        ) noexcept nogil
+        size_t (*gather)(char*, const char*, ptrdiff_t, size_t, size_t) noexcept nogil
 
     size_t px_available_kernels(const Kernels** tables)
     size_t width_index "px_width_index"(size_t width)

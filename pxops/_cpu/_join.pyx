@@ -119,12 +119,12 @@ cdef class Move(Job):
     cdef int start(self, Py_ssize_t rows) except -1:
         cdef Py_ssize_t row_bytes = self.columns * self.width, grain = BLOCK_BYTES // self.width
         self.interleaves = self._can_interleave()
-        self.band = max(1, BLOCK_BYTES // row_bytes)
-        grain = grain_for(grain)
-        if row_bytes < 256 * self.count and rows > 1:
-            # Narrow pieces need several rows at a time to use whole cache lines.
-            self.band = max(self.band, 64)
+        # Narrow pieces need several rows at a time to use whole cache lines, and to repay a call.
+        self.band = max(1, BLOCK_BYTES // row_bytes, min(64, 4096 * self.count // row_bytes))
+        if self.band > 1 and rows > 1:
             grain = grain_for(self.band) * self.columns
+        else:
+            grain = grain_for(grain)
         return self.run(rows * self.columns, grain, 2.0 * rows * row_bytes)
 
 

@@ -2,7 +2,8 @@
 
 from numpy cimport NPY_UINT8, PyArray_NDIM, PyArray_SIZE, import_array, ndarray
 
-from pxops._cpu cimport _selector
+cimport pxops._cpu._direct as _direct
+cimport pxops._cpu._selector as _selector
 from pxops._cpu._bits cimport Packed
 from pxops._cpu._box cimport MAX_AXES, Box, box_of
 from pxops._cpu._plain cimport as_condition, as_operand, fits, is_plain, repeats, widen
@@ -17,7 +18,11 @@ import_array()
 def pack(condition, /):
     cdef Box box
     condition = as_condition(condition, &box)
-    return _selector.pack(<ndarray>condition) if type(condition) is ndarray else condition
+    if type(condition) is not ndarray:
+        return condition
+    if _direct.is_small(box.size, condition):
+        return _direct.pack(<ndarray>condition)
+    return _selector.pack(<ndarray>condition)
 
 
 def compare(x, tuple tests, /):
@@ -41,6 +46,8 @@ def combine(str operator, left, right, /):
     if left is None or right is None or repeats(left) or repeats(right) or not widen(&box, right):
         return None
     shape = tuple([box.shape[axis] for axis in range(box.ndim)])
+    if _direct.is_small(box.size, left) and _direct.is_small(box.size, right):
+        return _direct.combine(ord(operator), left, right, box.size, shape)
     return combine_bits(operator, pack(left), pack(right), shape)
 
 

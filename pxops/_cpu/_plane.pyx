@@ -1,5 +1,8 @@
 """The strided copy, in two dimensions."""
 
+from libc.stdlib cimport llabs
+from libc.string cimport memcpy
+
 from pxops._cpu._isa cimport kernels, width_index
 from pxops._cpu._views cimport u8, u16, u32, u64, u128, word, words
 
@@ -17,7 +20,9 @@ cdef void copy_plane(
 ) noexcept nogil:
     if columns == 1 or (rows > 1 and out.down == width and out.across != width):
         out, source, rows, columns = _transposed(out), _transposed(source), columns, rows
-    if out.across == width == source.across:
+    if out.across == width == source.across and not source.down and out.down == columns * width:
+        _repeat(out.data, source.data, out.down, rows * out.down)
+    elif out.across == width == source.across:
         kernels.copy_rows(out.data, out.down, source.data, source.down, columns * width, rows)
     elif (
         rows > 1
@@ -28,6 +33,10 @@ cdef void copy_plane(
     else:
         if columns < min(rows, SHORT // 2):
             out, source, rows, columns = _transposed(out), _transposed(source), columns, rows
+        if out.across == width and columns >= 64 and kernels.gather:
+            if width <= llabs(source.across) <= (16 - width) // 3:
+                _gather(out, source, rows, columns, width)
+                return
         if width == 1:
             _copy_words(<u8*>NULL, out, source, rows, columns)
         elif width == 2:
@@ -38,6 +47,26 @@ cdef void copy_plane(
             _copy_words(<u64*>NULL, out, source, rows, columns)
         else:
             _copy_words(<u128*>NULL, out, source, rows, columns)
+
+
+cdef void _repeat(char* out, const char* row, Py_ssize_t done, Py_ssize_t size) noexcept nogil:
+    memcpy(out, row, done)
+    cdef Py_ssize_t period = done
+    while done < size:
+        memcpy(out + done, out, min(period, size - done))
+        done += period
+        period = done if done <= 4096 else period
+
+
+cdef void _gather(
+    Plane out, Plane source, Py_ssize_t rows, Py_ssize_t columns, Py_ssize_t width
+) noexcept nogil:
+    cdef Py_ssize_t row, done = 0
+    for row in range(rows):
+        done = kernels.gather(
+            moved(out, row, 0).data, moved(source, row, 0).data, source.across, width, columns
+        )
+    copy_plane(moved(out, 0, done), moved(source, 0, done), rows, columns - done, width)
 
 
 cdef void _transpose(
@@ -71,20 +100,18 @@ cdef void _copy_words(
     cdef word[:, :] target = words(<word*>out.data, rows, columns, out.down, out.across)
     cdef word[:, :] values = words(<word*>source.data, rows, columns, source.down, source.across)
     cdef word value
-    # The loops are alike, but in each the compiler knows the strides and so can vectorise it.
+    cdef word[:, :] dense = words(<word*>out.data, rows, columns, out.down, sizeof(word))
+    cdef word[:, :] every_other = words(<word*>source.data, rows, columns, source.down, 2 * width)
+    # Where the compiler knows the strides, it vectorises the loop.
     if out.across == width and source.across == 0:
         for row in range(rows):
             value = values[row, 0]
             for column in range(columns):
-                target[row, column] = value
-    elif out.across == width and source.across == -width:
-        for row in range(rows):
-            for column in range(columns):
-                target[row, column] = values[row, column]
+                dense[row, column] = value
     elif out.across == width and source.across == 2 * width:
         for row in range(rows):
             for column in range(columns):
-                target[row, column] = values[row, column]
+                dense[row, column] = every_other[row, column]
     else:
         for row in range(rows):
             for column in range(0, columns - 3, 4):

@@ -11,6 +11,8 @@ cdef class Producer:
     cdef Py_ssize_t width, block_bytes
     # Bytes read for each place.
     cdef double traffic
+    # Whether it needs no scratch and gains from long blocks, as memcpy and memset do.
+    cdef bint is_unbuffered
 
     cdef const char* make(
         self, Py_ssize_t first, Py_ssize_t n, char* spare, Scratch* scratch

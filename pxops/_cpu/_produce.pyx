@@ -15,12 +15,13 @@ from pxops._cpu._layout cimport (
     describe_flat,
     fetch,
     is_constant,
+    is_dense,
     operand,
     room,
     store,
 )
-from pxops._cpu._selector cimport selector_for, spread
-from pxops._cpu._team cimport BITS, FIRST, SECOND, TARGET, buffer, grain_for
+from pxops._cpu._selector cimport selector_for
+from pxops._cpu._team cimport BITS, FIRST, LARGE_BLOCK_BYTES, SECOND, TARGET, buffer, grain_for
 
 import_array()
 
@@ -53,6 +54,8 @@ cdef Producer reading(ndarray source, const Box* box):
     cdef Read self = Read.__new__(Read)
     describe(&self.source, source, box)
     _reads(self, &self.source)
+    cdef int last = self.source.ndim - 1
+    self.is_unbuffered = self.source.stride[last] == self.width and self.source.shape[last] >= 64
     return self
 
 
@@ -143,7 +146,7 @@ cdef class Write(Job):
     cdef int run_from(self, Py_ssize_t start, Py_ssize_t end) except -1:
         cdef double traffic = (end - start) * (self.producer.traffic + self.out.width)
         self.start = start
-        return self.run(end - start, grain_for(self.block), traffic)
+        return self.run(end - start, grain_for(min(self.block, 16384)), traffic)
 
 
 cdef Write writing(Producer producer, ndarray out, const Box* box):
@@ -152,6 +155,8 @@ cdef Write writing(Producer producer, ndarray out, const Box* box):
     self.producer = producer
     self.block_bytes = max(producer.block_bytes, block_bytes_for(&self.out))
     self.block = self.block_bytes // producer.width
+    if producer.is_unbuffered and is_dense(&self.out):
+        self.block_bytes, self.block = 0, LARGE_BLOCK_BYTES // producer.width
     return self
 
 
@@ -194,9 +199,3 @@ cpdef void blend(condition, ndarray x, ndarray y, ndarray out) except *:
     else:
         in_memory_order(&box, out)
     write(blending(selector_for(condition, &box), x, y, &box), out, &box)
-
-
-def expand(Packed bits, ndarray source, ndarray background, ndarray out):
-    cdef Box box
-    box_of(&box, out)
-    write(expanding(spread(bits, &box), source, background, &box), out, &box)

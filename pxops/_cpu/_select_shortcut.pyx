@@ -14,11 +14,13 @@ from numpy cimport (
     npy_intp,
 )
 
-from pxops._cpu cimport _compress, _direct
+cimport pxops._cpu._compress as _compress
+cimport pxops._cpu._direct as _direct
 from pxops._cpu._arrays cimport TIME, kind_of, new_array, new_like, new_view, zero_of
 from pxops._cpu._bits cimport Packed, reshaped
 from pxops._cpu._box cimport MAX_AXES, Box, box_of, in_c_order
 from pxops._cpu._direct cimport is_small, is_small_or_scalar
+from pxops._cpu._expand cimport expand
 from pxops._cpu._plain cimport (
     as_axis,
     as_condition,
@@ -35,7 +37,7 @@ from pxops._cpu._plain cimport (
     runs_in_c_order,
     widen,
 )
-from pxops._cpu._produce cimport blending, expanding, write
+from pxops._cpu._produce cimport blending, expanding
 from pxops._cpu._selector cimport Spread, count_all, pack, packed_spread, spread
 from pxops._cpu._sum cimport count, sum_into
 
@@ -45,7 +47,10 @@ cdef DType INDEX = np.dtype(np.intp)
 
 
 cdef inline Packed _packed(condition):
-    return pack(<ndarray>condition) if type(condition) is ndarray else <Packed>condition
+    if type(condition) is not ndarray:
+        return <Packed>condition
+    cdef ndarray array = <ndarray>condition
+    return _direct.pack(array) if is_small(PyArray_SIZE(array), array) else pack(array)
 
 
 cdef inline Py_ssize_t _selected(Packed bits, const Box* box) noexcept:
@@ -162,7 +167,7 @@ cdef ndarray _expand_axes(condition, ndarray rows, ndarray fill, const Box* box,
     if not fills(&selection, rows):
         return None
     cdef ndarray out = new_array(box.ndim, box.shape, rows.descr)
-    write(expanding(spread(bits, box), rows, fill, box), out, box)
+    expand(bits, rows, fill, out)
     return out
 
 

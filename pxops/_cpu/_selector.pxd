@@ -41,6 +41,7 @@ cdef class Spread(Selector):
 
 
 cdef Spread spread(Packed bits, const Box* box)
+cdef Py_ssize_t fold_rows(Box* box, Packed bits, ndarray source) except -1
 cdef Spread packed_spread(condition, const Box* box)
 cdef Selector selector_for(condition, const Box* box)
 cdef Packed pack_all(Selector selector, tuple shape, Py_ssize_t size)

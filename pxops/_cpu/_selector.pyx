@@ -1,16 +1,19 @@
 """Selectors give a condition's bits for any stretch of a box. Packing runs one from end to end."""
 
 cimport cython
-from numpy cimport import_array
+from numpy cimport PyArray_ITEMSIZE, import_array
 
 from pxops._cpu._arrays cimport significant_bits
-from pxops._cpu._bits cimport unwritten
+from pxops._cpu._bits cimport combine_words, unwritten
 from pxops._cpu._box cimport MAX_AXES, box_of, box_of_shape, in_memory_order, stride_along
 from pxops._cpu._isa cimport kernels, width_index
-from pxops._cpu._layout cimport block_bytes_for, describe, fetch
+from pxops._cpu._layout cimport block_bytes_for, describe, fetch, is_dense
 from pxops._cpu._team cimport BITS, BLOCK_BYTES, CONDITION, FIRST, Job, buffer, fetch_add
 
 import_array()
+
+# Longer rows are cut into blocks like elements, so that a few of them still fill the threads.
+cdef Py_ssize_t MAX_ROW_BYTES = 256 << 10
 
 
 cdef class Selector:
@@ -34,7 +37,7 @@ cdef class Truth(Selector):
     ) noexcept nogil:
         cdef Py_ssize_t width = self.layout.width, done = 0, part
         while done < n:
-            part = min(n - done, scratch.block_bytes // width)
+            part = n if is_dense(&self.layout) else min(n - done, scratch.block_bytes // width)
             kernels.pack[width_index(width)](
                 spare + done // 64,
                 fetch(&self.layout, first + done, part, buffer(scratch, CONDITION)),
@@ -118,6 +121,22 @@ cdef Spread spread(Packed bits, const Box* box):
     return _spread(bits, box, is_own)
 
 
+cdef Py_ssize_t fold_rows(Box* box, Packed bits, ndarray source) except -1:
+    """Drop the dense trailing axes that the mask takes whole, and return their size in bytes."""
+    cdef Py_ssize_t row = PyArray_ITEMSIZE(source), length
+    cdef int own
+    while box.ndim:
+        own, length = box.ndim - 1 - (box.all_axes - len(bits.shape)), box.shape[box.ndim - 1]
+        if length > 1 and (
+            (own >= 0 and bits.shape[own] != 1)
+            or stride_along(source, box, box.ndim - 1) != row
+            or row * length > MAX_ROW_BYTES
+        ):
+            break
+        box.ndim, box.size, row = box.ndim - 1, box.size // length, row * length
+    return row
+
+
 cdef Spread packed_spread(condition, const Box* box):
     """An array is packed first, each of its elements once."""
     if isinstance(condition, Packed):
@@ -154,21 +173,9 @@ cdef class Combination(Selector):
     ) noexcept nogil:
         cdef const uint64_t* a = self.left.read(first, n, <uint64_t*>buffer(scratch, BITS), scratch)
         cdef const uint64_t* b = a
-        cdef Py_ssize_t words = (n + 63) // 64, i
         if self.operator != c"~":
             b = self.right.read(first, n, <uint64_t*>buffer(scratch, FIRST), scratch)
-        if self.operator == c"&":
-            for i in range(words):
-                spare[i] = a[i] & b[i]
-        elif self.operator == c"|":
-            for i in range(words):
-                spare[i] = a[i] | b[i]
-        elif self.operator == c"^":
-            for i in range(words):
-                spare[i] = a[i] ^ b[i]
-        else:
-            for i in range(words):
-                spare[i] = ~a[i]
+        combine_words(self.operator, spare, a, b, n)
         return spare
 
 

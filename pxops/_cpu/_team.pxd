@@ -20,7 +20,7 @@ cdef struct Scratch:
 
 
 cdef inline char* buffer(Scratch* scratch, Slot slot) noexcept nogil:
-    return scratch.memory + <int>slot * (scratch.block_bytes + BUFFER_GAP)
+    return <char*>(<size_t>scratch.memory + <int>slot * (scratch.block_bytes + BUFFER_GAP))
 
 
 cdef class Job:

@@ -5,7 +5,7 @@ from cpython.mem cimport PyMem_RawFree, PyMem_RawMalloc
 from cpython.ref cimport PyObject
 from libc.stdint cimport int64_t, uintptr_t
 
-from pxops._cpu cimport _governor
+cimport pxops._cpu._governor as _governor
 
 from pxops._cpu import _system
 

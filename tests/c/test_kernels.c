@@ -58,6 +58,7 @@ static void test_masked(const px_kernels *tested, size_t w, size_t n, unsigned p
     SAME(k->expand[w](out, bits, x + 3, (px_operand){out, 64 * width}, count, n), bytes);
     SAME(k->indices((int64_t *)out, bits, (int64_t)1 << 40, count, n), 8 * n);
     SAME(k->compress_rows(out, bits, x, 90, 1 + n % 80, n), 80 * n);
+    SAME(k->expand_rows(out, bits, x, 1 + n % 80, n), 80 * n);
     SAME(k->copy_rows(out, 85, x, 90, 1 + n % 80, n), 85 * n);
 }
 
@@ -71,6 +72,15 @@ static void test_transposes(const px_kernels *tested, size_t w, size_t count, si
         SAME(for (size_t j = 0; j < count; j++) columns[j] = out + j * column_bytes;
              k->deinterleave[w](x, (ptrdiff_t)stride, columns, count, n), count * column_bytes);
     }
+}
+
+/* The portable table has no gather, so rows of one element stand in for it. */
+static void test_gather(const px_kernels *tested, size_t width, ptrdiff_t stride, size_t n) {
+    const char *source = x + BYTES / 2;
+    SAME(size_t done = k->gather ? k->gather(out, source, stride, width, n) : 0;
+         k->copy_rows(out + done * width, (ptrdiff_t)width, source + (ptrdiff_t)done * stride,
+                      stride, width, n - done),
+         n * width);
 }
 
 static void test_unravel(const px_kernels *tested, int64_t length) {
@@ -105,6 +115,10 @@ int main(void) {
                 for (size_t n = 0; n << w < 400; n += n < 34 ? 1 : 37)
                     test_transposes(tables[isa], w, count, n);
         }
+        for (size_t width = 1; isa && width <= 4; width *= 2)
+            for (ptrdiff_t step = (ptrdiff_t)width; 3 * step + (ptrdiff_t)width <= 16; step++)
+                for (size_t n = 0; n < 200; n++)
+                    test_gather(tables[isa], width, n % 2 ? step : -step, n / 2);
         printf("%s: %ld checks passed\n", tables[isa]->name, checks);
         checks = 0;
     }

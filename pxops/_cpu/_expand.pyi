@@ -1,0 +1,3 @@
+from typing import Any
+
+def expand(bits: Any, source: Any, background: Any, out: Any) -> None: ...

@@ -1,0 +1,47 @@
+"""Taking the page faults of a new result in bulk, which halves their cost for small pages."""
+
+cimport cython
+
+from pxops._cpu._team cimport Job, Scratch
+
+
+cdef extern from "pages.h" nogil:
+    bint px_is_missing(const char* place)
+    void px_populate(const char* place, size_t size)
+
+
+cdef enum:
+    HUGE_PAGE = 2 << 20
+    # NumPy asks for huge pages from this size. Only the two ends of such an array have small ones.
+    HUGE_ARRAY = 4 << 20
+    GRAIN = 64 << 10
+    # A small page takes as long to map as this many times its bytes take to copy.
+    COST = 10
+
+
+@cython.final
+cdef class Populate(Job):
+    """The first `head` bytes, and then those from `tail` on."""
+
+    cdef char* data
+    cdef Py_ssize_t head, tail
+
+    cdef void work(self, Py_ssize_t begin, Py_ssize_t end, Scratch* scratch) noexcept nogil:
+        cdef Py_ssize_t middle = max(begin, min(end, self.head))
+        if begin < middle:
+            px_populate(self.data + begin, middle - begin)
+        if middle < end:
+            px_populate(self.data + self.tail + (middle - self.head), end - middle)
+
+
+cdef int populate(char* data, Py_ssize_t size) except -1:
+    # Memory that malloc reuses has its pages. What it adds comes at the end.
+    if not px_is_missing(data + size - GRAIN):
+        return 0
+    cdef Populate job = Populate.__new__(Populate)
+    job.data, job.head, job.tail = data, size, size
+    if size >= HUGE_ARRAY:
+        job.head = -<size_t>data % HUGE_PAGE
+        job.tail = size - <size_t>(data + size) % HUGE_PAGE
+    size += job.head - job.tail
+    return job.run(size, GRAIN, <double>size * <int>COST)
