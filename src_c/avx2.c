@@ -203,10 +203,22 @@ PX_INLINE void index_word(int64_t *out, uint64_t word, int64_t first) {
     }
 }
 
+static void stream(char *out, const char *source, size_t bytes) {
+    size_t at = px_min((0 - (uintptr_t)out) % 64, bytes);
+    memcpy(out, source, at);
+    for (; at + 64 <= bytes; at += 64) {
+        _mm256_stream_si256((__m256i *)(out + at), load_wide(source + at));
+        _mm256_stream_si256((__m256i *)(out + at + 32), load_wide(source + at + 32));
+    }
+    memcpy(out + at, source + at, bytes - at);
+    _mm_sfence();
+}
+
 #define TABLE px_avx2_kernels
 #define ISA_NAME "avx2"
 #define COMPARE compare
 #define GATHER gather
+#define STREAM stream
 #include "table.h"
 
 #ifdef __clang__

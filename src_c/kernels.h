@@ -65,6 +65,9 @@ typedef struct {
     /* Makes elements dense that lie `stride` bytes apart, four or more of them to 16 bytes. It also
      * reads the gaps, leaves the last few, and returns how many it took. */
     size_t (*gather)(char *out, const char *source, ptrdiff_t stride, size_t width, size_t n);
+
+    /* A copy whose stores bypass the cache. */
+    void (*stream)(char *out, const char *source, size_t bytes);
 } px_kernels;
 
 /* Fills `tables` with those that this CPU can run, the portable one first and the best last, and

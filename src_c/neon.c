@@ -128,5 +128,6 @@ PX_INLINE void index_word(int64_t *out, uint64_t word, int64_t first) {
 #define ISA_NAME "neon"
 #define COMPARE NULL
 #define GATHER gather
+#define STREAM NULL
 #include "table.h"
 #endif

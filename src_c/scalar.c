@@ -58,4 +58,5 @@ PX_INLINE void transpose(char *rows, ptrdiff_t stride, char *const *columns, siz
 #define ISA_NAME "scalar"
 #define COMPARE NULL
 #define GATHER NULL
+#define STREAM NULL
 #include "table.h"

@@ -1,5 +1,5 @@
-/* Specialises the loops for each width and fills the table TABLE, named ISA_NAME. COMPARE and
- * GATHER are its optional kernels. */
+/* Specialises the loops for each width and fills the table TABLE, named ISA_NAME. COMPARE,
+ * GATHER and STREAM are its optional kernels. */
 #include "mask_loops.h"
 #include "row_loops.h"
 
@@ -51,4 +51,5 @@ const px_kernels TABLE = {
     .deinterleave = BY_WIDTH(deinterleave),
     .compare = COMPARE,
     .gather = GATHER,
+    .stream = STREAM,
 };

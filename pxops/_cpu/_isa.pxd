@@ -38,6 +38,7 @@ cdef extern from "kernels.h" nogil:
             uint64_t*, Operand, Operand, size_t, Relation, Numbers, size_t
         ) noexcept nogil
         size_t (*gather)(char*, const char*, ptrdiff_t, size_t, size_t) noexcept nogil
+        void (*stream)(char*, const char*, size_t) noexcept nogil
 
     size_t px_available_kernels(const Kernels** tables)
     size_t width_index "px_width_index"(size_t width)

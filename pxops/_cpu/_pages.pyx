@@ -34,9 +34,13 @@ cdef class Populate(Job):
             px_populate(self.data + self.tail + (middle - self.head), end - middle)
 
 
+cdef bint is_resident(const char* place) noexcept:
+    return not px_is_missing(place)
+
+
 cdef int populate(char* data, Py_ssize_t size) except -1:
     # Memory that malloc reuses has its pages. What it adds comes at the end.
-    if not px_is_missing(data + size - GRAIN):
+    if is_resident(data + size - GRAIN):
         return 0
     cdef Populate job = Populate.__new__(Populate)
     job.data, job.head, job.tail = data, size, size

@@ -23,6 +23,7 @@ cdef class Write(Job):
     cdef Producer producer
     cdef Layout out
     cdef Py_ssize_t start, block
+    cdef bint streams
 
     cdef int run_from(self, Py_ssize_t start, Py_ssize_t end) except -1
 

@@ -4,7 +4,7 @@ into an array of any layout."""
 cimport cython
 from libc.stdint cimport uint64_t
 from libc.string cimport memcpy, memset
-from numpy cimport PyArray_SIZE, import_array
+from numpy cimport PyArray_BYTES, PyArray_SIZE, import_array
 
 from pxops._cpu._bits cimport Packed
 from pxops._cpu._box cimport box_of, in_memory_order
@@ -20,10 +20,15 @@ from pxops._cpu._layout cimport (
     room,
     store,
 )
+from pxops._cpu._pages cimport is_resident
 from pxops._cpu._selector cimport selector_for
 from pxops._cpu._team cimport BITS, FIRST, LARGE_BLOCK_BYTES, SECOND, TARGET, buffer, grain_for
 
 import_array()
+
+# From this size, on Zen 3, streaming stores make a blend of two arrays 7 to 14% faster, and one
+# with a scalar no slower. They slow down compress and expand, and a new page is in cache anyway.
+cdef Py_ssize_t STREAMED_BYTES = 32 << 20
 
 
 cdef class Producer:
@@ -137,10 +142,17 @@ cdef class Write(Job):
     cdef void work(self, Py_ssize_t begin, Py_ssize_t end, Scratch* scratch) noexcept nogil:
         cdef Py_ssize_t first = self.start + begin, n
         cdef char* target
+        cdef char* spare
         while first < self.start + end:
             n = min(self.start + end - first, self.block)
-            target = room(&self.out, first, n, buffer(scratch, TARGET))
-            store(&self.out, first, n, self.producer.make(first, n, target, scratch))
+            spare = buffer(scratch, TARGET)
+            target = room(&self.out, first, n, spare)
+            if self.streams:
+                kernels.stream(
+                    target, self.producer.make(first, n, spare, scratch), n * self.out.width
+                )
+            else:
+                store(&self.out, first, n, self.producer.make(first, n, target, scratch))
             first += n
 
     cdef int run_from(self, Py_ssize_t start, Py_ssize_t end) except -1:
@@ -198,4 +210,9 @@ cpdef void blend(condition, ndarray x, ndarray y, ndarray out) except *:
         box_of(&box, out)
     else:
         in_memory_order(&box, out)
-    write(blending(selector_for(condition, &box), x, y, &box), out, &box)
+    cdef Write job = writing(blending(selector_for(condition, &box), x, y, &box), out, &box)
+    cdef Py_ssize_t size = box.size * job.out.width
+    if size >= STREAMED_BYTES and kernels.stream and is_dense(&job.out):
+        is_in_place = PyArray_BYTES(x) == job.out.data or PyArray_BYTES(y) == job.out.data
+        job.streams = not is_in_place and is_resident(job.out.data + size // 2)
+    job.run_from(0, box.size)

@@ -59,6 +59,8 @@ static void test_masked(const px_kernels *tested, size_t w, size_t n, unsigned p
     SAME(k->indices((int64_t *)out, bits, (int64_t)1 << 40, count, n), 8 * n);
     SAME(k->compress_rows(out, bits, x, 90, 1 + n % 80, n), 80 * n);
     SAME(k->expand_rows(out, bits, x, 1 + n % 80, n), 80 * n);
+    SAME(k->stream ? k->stream(out + n % 64, x, bytes) : (void)memcpy(out + n % 64, x, bytes),
+         bytes);
     SAME(k->copy_rows(out, 85, x, 90, 1 + n % 80, n), 85 * n);
 }
 
