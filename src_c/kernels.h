@@ -30,8 +30,9 @@ typedef struct {
      * 8 bytes. Clears the rest of the last word. */
     void (*pack[5])(uint64_t *bits, const char *source, size_t n, uint64_t significant);
 
-    /* `out` may be exactly x or y. */
+    /* Picks x where the bit is set, or the byte is not zero. `out` may be exactly x or y. */
     void (*blend[5])(char *out, const uint64_t *bits, px_operand x, px_operand y, size_t n);
+    void (*blend_by_bytes[5])(char *out, const char *bytes, px_operand x, px_operand y, size_t n);
 
     /* In these, `count` is the number of set bits. `out` may be exactly `background`. */
     void (*compress[5])(char *out, const uint64_t *bits, const char *source, size_t count,

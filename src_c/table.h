@@ -10,6 +10,10 @@
     static void blend_##W(char *out, const uint64_t *bits, px_operand x, px_operand y, size_t n) { \
         blend(out, bits, x, y, n, W);                                                              \
     }                                                                                              \
+    static void blend_by_bytes_##W(char *out, const char *bytes, px_operand x, px_operand y,       \
+                                   size_t n) {                                                     \
+        blend_by_bytes(out, bytes, x, y, n, W);                                                    \
+    }                                                                                              \
     static void compress_##W(char *out, const uint64_t *bits, const char *source, size_t count,    \
                              size_t n) {                                                           \
         compress(out, bits, source, count, n, W);                                                  \
@@ -40,6 +44,7 @@ const px_kernels TABLE = {
     .count = count_bits,
     .pack = BY_WIDTH(pack),
     .blend = BY_WIDTH(blend),
+    .blend_by_bytes = BY_WIDTH(blend_by_bytes),
     .compress = BY_WIDTH(compress),
     .expand = BY_WIDTH(expand),
     .indices = indices,

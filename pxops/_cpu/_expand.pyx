@@ -56,7 +56,8 @@ cpdef void expand(Packed bits, ndarray source, ndarray background, ndarray out) 
         write(expanding(spread(bits, &box), source, background, &box), out, &box)
         return
     cdef ExpandRows job = ExpandRows.__new__(ExpandRows)
-    job.background, job.selector = writing(reading(background, &box), out, &box), spread(bits, &rows)
+    job.background = writing(reading(background, &box), out, &box)
+    job.selector = spread(bits, &rows)
     job.source, job.row_size, job.row_bytes = PyArray_BYTES(source), row_bytes // width, row_bytes
     job.block_bytes, job.block = BLOCK_BYTES, max(1, BLOCK_BYTES // row_bytes)
     if job.block > 64:

@@ -21,6 +21,7 @@ cdef extern from "kernels.h" nogil:
         size_t (*count)(const uint64_t*, size_t) noexcept nogil
         void (*pack[5])(uint64_t*, const char*, size_t, uint64_t) noexcept nogil
         void (*blend[5])(char*, const uint64_t*, Operand, Operand, size_t) noexcept nogil
+        void (*blend_by_bytes[5])(char*, const char*, Operand, Operand, size_t) noexcept nogil
         void (*compress[5])(char*, const uint64_t*, const char*, size_t, size_t) noexcept nogil
         void (*expand[5])(
             char*, const uint64_t*, const char*, Operand, size_t, size_t

@@ -31,7 +31,7 @@ cdef class Write(Job):
 cdef Producer reading(ndarray source, const Box* box)
 cdef Producer blending(Selector selector, ndarray x, ndarray y, const Box* box)
 cdef Producer expanding(Spread selector, ndarray source, ndarray background, const Box* box)
-cdef Write writing(Producer producer, ndarray out, const Box* box)
+cdef Write writing(Producer producer, ndarray out, const Box* box, bint streams=*)
 cdef int write(Producer producer, ndarray out, const Box* box) except -1
 cdef int write_both(Write first, Write second, Py_ssize_t size) except -1
 

@@ -4,11 +4,12 @@ into an array of any layout."""
 cimport cython
 from libc.stdint cimport uint64_t
 from libc.string cimport memcpy, memset
-from numpy cimport PyArray_BYTES, PyArray_SIZE, import_array
+from numpy cimport PyArray_BYTES, PyArray_ISONESEGMENT, PyArray_NBYTES, PyArray_SIZE
+from numpy cimport import_array
 
 from pxops._cpu._bits cimport Packed
 from pxops._cpu._box cimport box_of, in_memory_order
-from pxops._cpu._isa cimport kernels, width_index
+from pxops._cpu._isa cimport Operand, kernels, width_index
 from pxops._cpu._layout cimport (
     block_bytes_for,
     describe,
@@ -72,13 +73,15 @@ cdef class Blend(Producer):
     cdef const char* make(
         self, Py_ssize_t first, Py_ssize_t n, char* spare, Scratch* scratch
     ) noexcept nogil:
-        kernels.blend[width_index(self.width)](
-            spare,
-            self.selector.read(first, n, <uint64_t*>buffer(scratch, BITS), scratch),
-            operand(&self.x, first, n, buffer(scratch, FIRST)),
-            operand(&self.y, first, n, buffer(scratch, SECOND)),
-            n,
-        )
+        cdef Operand x = operand(&self.x, first, n, buffer(scratch, FIRST))
+        cdef Operand y = operand(&self.y, first, n, buffer(scratch, SECOND))
+        cdef size_t width = width_index(self.width)
+        cdef const uint64_t* bits
+        if self.selector.bytes:
+            kernels.blend_by_bytes[width](spare, self.selector.bytes + first, x, y, n)
+        else:
+            bits = self.selector.read(first, n, <uint64_t*>buffer(scratch, BITS), scratch)
+            kernels.blend[width](spare, bits, x, y, n)
         return spare
 
 
@@ -89,6 +92,7 @@ cdef Producer blending(Selector selector, ndarray x, ndarray y, const Box* box):
     describe(&self.y, y, box)
     _reads(self, &self.x)
     _reads(self, &self.y)
+    self.is_unbuffered = selector.bytes != NULL and is_dense(&self.x) and is_dense(&self.y)
     return self
 
 
@@ -161,13 +165,14 @@ cdef class Write(Job):
         return self.run(end - start, grain_for(min(self.block, 16384)), traffic)
 
 
-cdef Write writing(Producer producer, ndarray out, const Box* box):
+cdef Write writing(Producer producer, ndarray out, const Box* box, bint streams=False):
     cdef Write self = Write.__new__(Write)
     describe(&self.out, out, box)
     self.producer = producer
     self.block_bytes = max(producer.block_bytes, block_bytes_for(&self.out))
     self.block = self.block_bytes // producer.width
-    if producer.is_unbuffered and is_dense(&self.out):
+    self.streams = streams and is_dense(&self.out)
+    if producer.is_unbuffered and is_dense(&self.out) and not streams:
         self.block_bytes, self.block = 0, LARGE_BLOCK_BYTES // producer.width
     return self
 
@@ -204,15 +209,22 @@ cpdef void copy(ndarray source, ndarray out) except *:
     write(reading(source, &box), out, &box)
 
 
+cdef bint _is_worth_streaming(ndarray x, ndarray y, ndarray out) noexcept:
+    cdef Py_ssize_t size = PyArray_NBYTES(out)
+    return (
+        size >= STREAMED_BYTES
+        and kernels.stream != NULL
+        and PyArray_ISONESEGMENT(out)
+        and PyArray_BYTES(x) != PyArray_BYTES(out) != PyArray_BYTES(y)
+        and is_resident(PyArray_BYTES(out) + size // 2)
+    )
+
+
 cpdef void blend(condition, ndarray x, ndarray y, ndarray out) except *:
     cdef Box box
     if isinstance(condition, Packed):
         box_of(&box, out)
     else:
         in_memory_order(&box, out)
-    cdef Write job = writing(blending(selector_for(condition, &box), x, y, &box), out, &box)
-    cdef Py_ssize_t size = box.size * job.out.width
-    if size >= STREAMED_BYTES and kernels.stream and is_dense(&job.out):
-        is_in_place = PyArray_BYTES(x) == job.out.data or PyArray_BYTES(y) == job.out.data
-        job.streams = not is_in_place and is_resident(job.out.data + size // 2)
-    job.run_from(0, box.size)
+    cdef Producer producer = blending(selector_for(condition, &box), x, y, &box)
+    writing(producer, out, &box, _is_worth_streaming(x, y, out)).run_from(0, box.size)

@@ -24,6 +24,8 @@ cdef class Selector:
     cdef Py_ssize_t block_bytes
     # Bytes read for each place.
     cdef double traffic
+    # The condition itself, if it is one dense byte for each place.
+    cdef const char* bytes
 
     cdef const uint64_t* read(
         self, Py_ssize_t first, Py_ssize_t n, uint64_t* spare, Scratch* scratch

@@ -53,6 +53,8 @@ cdef Truth _truth(ndarray array, const Box* box):
     describe(&self.layout, array, box)
     self.array, self.significant = array, significant_bits(array)
     self.block_bytes, self.traffic = block_bytes_for(&self.layout), self.layout.width
+    if self.layout.width == 1 and is_dense(&self.layout):
+        self.bytes = self.layout.data
     return self
 
 

@@ -53,6 +53,7 @@ static void test_masked(const px_kernels *tested, size_t w, size_t n, unsigned p
     SAME(k->pack[w]((uint64_t *)out, truths, n, 0x7f7f7f7f7f7f7f7fu), n);
     SAME(k->blend[w](out + 1, bits, moving, other, n), bytes);
     SAME(k->blend[w](out, bits, constant, (px_operand){out, 64 * width}, n), bytes);
+    SAME(k->blend_by_bytes[w](out + 1, truths, moving, other, n), bytes);
     SAME(k->compress[w](out + 1, bits, x + 3, count, n), bytes);
     SAME(k->expand[w](out + 1, bits, x + 3, constant, count, n), bytes);
     SAME(k->expand[w](out, bits, x + 3, (px_operand){out, 64 * width}, count, n), bytes);
