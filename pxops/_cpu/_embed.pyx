@@ -2,6 +2,7 @@
 
 cimport cython
 from cpython.ref cimport Py_INCREF
+from libc.stdint cimport uint64_t
 from libc.string cimport memset
 from numpy cimport (
     PyArray_BYTES,
@@ -17,10 +18,10 @@ from numpy cimport (
 
 from pxops._cpu._arrays cimport new_array
 from pxops._cpu._box cimport MAX_AXES, box_of_shape, in_memory_order
-from pxops._cpu._layout cimport Layout, add_axis, begin, fetch, is_dense, walk
+from pxops._cpu._layout cimport Layout, add_axis, begin, fetch, walk
 from pxops._cpu._plane cimport copy_plane
 from pxops._cpu._produce cimport Producer, write
-from pxops._cpu._team cimport BLOCK_BYTES, FIRST, Scratch, buffer
+from pxops._cpu._team cimport BLOCK_BYTES, Scratch
 
 import_array()
 
@@ -46,19 +47,23 @@ cdef class Embed(Producer):
         self, Py_ssize_t first, Py_ssize_t n, char* spare, Scratch* scratch
     ) noexcept nogil:
         cdef Py_ssize_t low = first * self.width - self.start
-        cdef Py_ssize_t rank = self._before(low), count = self._before(low + n * self.width) - rank
+        cdef Py_ssize_t rank = self._before(low), end = self._before(low + n * self.width), count
+        # Not scratch, which an unbuffered producer lacks.
+        cdef uint64_t[1024] values
         if not self.is_zeroed:
             memset(spare, 0, n * self.width)
-        if count:
+        while rank < end:
+            count = min(end - rank, <Py_ssize_t>sizeof(values) // self.width)
             walk(
                 &self.places,
                 <char*>(<size_t>spare - <size_t>low),
                 rank,
                 count,
-                fetch(&self.source, rank, count, buffer(scratch, FIRST)),
+                fetch(&self.source, rank, count, <char*>values),
                 self.width,
                 copy_plane,
             )
+            rank += count
         return spare
 
     cdef Py_ssize_t _before(self, Py_ssize_t place) noexcept nogil:
@@ -101,7 +106,8 @@ cdef Embed _embedding(ndarray source, const Box* box, Py_ssize_t offset, int axi
             continue
         add_axis(&self.source, PyArray_DIM(source, own), PyArray_STRIDE(source, own))
         add_axis(&self.places, PyArray_DIM(source, own), step)
-    self.is_unbuffered = is_dense(&self.source) and box.size >= 16 * PyArray_SIZE(source)
+    # Zeroing long stretches is 15 to 25% faster, but leaves them out of the cache for the values.
+    self.is_unbuffered = box.size >= 16 * PyArray_SIZE(source)
     return self
 
 
