@@ -15,7 +15,7 @@ da = pytest.importorskip("dask.array")
 
 import dask  # noqa: E402
 
-from pxops._adapters import _dask_runs  # noqa: E402
+from pxops._adapters._dask import _runs  # noqa: E402
 
 LAZY = (*cases.FUNCTIONS, "Mask.compress", "Mask.decompress")
 SHAPES = ((), (0,), (1,), (23,), (3, 0, 2), (1, 1), (6, 7), (3, 4, 5))
@@ -28,7 +28,7 @@ def refuse(*_, **__):
 @pytest.fixture(autouse=True)
 def _nothing_computes_by_itself(monkeypatch):
     # With the real floor, arrays this small would always be merged into whole rows.
-    monkeypatch.setattr(_dask_runs, "_RUN_FLOOR", 1)
+    monkeypatch.setattr(_runs, "_RUN_FLOOR", 1)
     with dask.config.set(scheduler=refuse):
         yield
 
@@ -103,7 +103,7 @@ def test_zero_dimensions_and_zero_size(shape, rng):
 def test_selection_keeps_c_order_and_its_gradient_takes_the_result(
     mask_chunks, floor, rng, monkeypatch
 ):
-    monkeypatch.setattr(_dask_runs, "_RUN_FLOOR", floor)
+    monkeypatch.setattr(_runs, "_RUN_FLOOR", floor)
     x, mask = np.arange(120.0).reshape(4, 5, 6), cases.truths(rng, (4, 5, 6))
     lazy_x = da.from_array(x, (3, 5, 4))
     lazy_mask = px.Mask(mask) if mask_chunks is None else da.from_array(mask, mask_chunks)

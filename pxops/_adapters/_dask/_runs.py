@@ -21,7 +21,7 @@ from dask.array.core import slices_from_chunks
 from dask.base import tokenize
 
 import pxops as px
-from pxops._adapters._dask_grid import (
+from pxops._adapters._dask._grid import (
     Chunks,
     assembled,
     auto_chunks,

@@ -12,8 +12,60 @@ import numpy as np
 from dask.base import tokenize
 
 import pxops as px
-from pxops._adapters._dask_grid import Chunks, assembled, auto_chunks, on_grid, require_known, task
-from pxops._shapes import Diagonal
+from pxops._adapters._dask._arguments import check_options
+from pxops._adapters._dask._grid import (
+    Chunks,
+    assembled,
+    auto_chunks,
+    on_grid,
+    operand,
+    require_fit,
+    require_known,
+    shape_of,
+    shaped,
+    task,
+)
+from pxops._shapes import Diagonal, diagonal_of, embedded, embedding
+
+
+def diag_embed(
+    x: Any, /, offset: Any = 0, dim1: Any = -2, dim2: Any = -1, *, out: Any = None
+) -> Any:
+    name = "diag_embed"
+    check_options(name, out, offset=offset, dim1=dim1, dim2=dim2)
+    require_known(name, "x", operand(name, "x", x).shape)
+    return _embedded_in(name, x, embedding(name, x.shape, offset, dim1, dim2))
+
+
+def diag_embed_grad(
+    out_grad: Any, /, offset: Any = 0, dim1: Any = -2, dim2: Any = -1, *, out: Any = None
+) -> Any:
+    name = "diag_embed_grad"
+    check_options(name, out, offset=offset, dim1=dim1, dim2=dim2)
+    require_known(name, "out_grad", operand(name, "out_grad", out_grad).shape)
+    return _extracted(
+        name, "out_grad", out_grad, embedded(name, out_grad.shape, offset, dim1, dim2)
+    )
+
+
+def diagonal(a: Any, offset: Any = 0, axis1: Any = 0, axis2: Any = 1, *, copy: bool = False) -> Any:
+    name = "diagonal"
+    check_options(name, offset=offset, axis1=axis1, axis2=axis2)
+    place = diagonal_of(name, shape_of(operand(name, "a", a)), offset, axis1=axis1, axis2=axis2)
+    return _extracted(name, "a", a, place)
+
+
+def diagonal_grad(
+    a: Any, out_grad: Any, /, offset: Any = 0, axis1: Any = 0, axis2: Any = 1, *, out: Any = None
+) -> Any:
+    name = "diagonal_grad"
+    check_options(name, out, offset=offset, axis1=axis1, axis2=axis2)
+    a, grad = shaped(name, "a", a), operand(name, "out_grad", out_grad)
+    require_known(name, "a", a.shape)
+    require_known(name, "out_grad", grad.shape)
+    place = diagonal_of(name, a.shape, offset, axis1=axis1, axis2=axis2)
+    require_fit(name, "out_grad", grad.shape, place.view_shape)
+    return _embedded_in(name, grad, place, a)
 
 
 def _crossings(place: Diagonal, chunks: Chunks) -> dict[tuple[int, int], Diagonal]:
@@ -41,7 +93,7 @@ def _with_square(place: Diagonal, others: Any, row: Any, column: Any) -> tuple[A
     return tuple(values)
 
 
-def extracted(function: str, name: str, array: Any, place: Diagonal) -> Any:
+def _extracted(function: str, name: str, array: Any, place: Diagonal) -> Any:
     require_known(function, name, [array.shape[place.axis1], array.shape[place.axis2]])
     parts = _crossings(place, array.chunks)
     key = f"pxops-{function}-{tokenize(array.name, tuple(place))}"
@@ -58,7 +110,7 @@ def extracted(function: str, name: str, array: Any, place: Diagonal) -> Any:
     return assembled(key, graph, [array], chunks, array.dtype)
 
 
-def embedded_in(function: str, values: Any, place: Diagonal, model: Any = None) -> Any:
+def _embedded_in(function: str, values: Any, place: Diagonal, model: Any = None) -> Any:
     """Zeros with `values` on the diagonal, chunked like a Dask `model` or as Dask sees fit."""
     if isinstance(model, da.Array):
         chunks = model.chunks

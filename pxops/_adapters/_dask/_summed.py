@@ -12,7 +12,7 @@ from typing import Any
 import dask.array as da
 import numpy as np
 
-from pxops._adapters._dask_grid import Chunks, Kernel, mapped
+from pxops._adapters._dask._grid import Chunks, Kernel, mapped
 from pxops._call import Call
 from pxops._dtypes import is_bfloat16
 from pxops._summed import require_summable

@@ -151,6 +151,10 @@ def lazy(value: Any) -> Any:
     return on_grid(value, auto_chunks(value.shape, [None] * value.ndim, value.dtype))
 
 
+def grid_shape(chunks: Chunks) -> tuple[Any, ...]:
+    return tuple(map(sum, chunks))
+
+
 def ones(chunks: Chunks) -> Chunks:
     """A grid with as many blocks, for blocks whose real shapes do not concern Dask."""
     return tuple((1,) * len(cuts) for cuts in chunks)

@@ -1,0 +1,78 @@
+"""Find and count true elements."""
+
+from __future__ import annotations
+
+from functools import partial
+from itertools import accumulate
+from math import prod
+from typing import Any
+
+import numpy as np
+
+import pxops as px
+from pxops._adapters._dask._arguments import (
+    check_options,
+    padding,
+)
+from pxops._adapters._dask._grid import (
+    lazy,
+    mapped,
+    on_grid,
+    ones,
+    operand,
+    per_block,
+    regridded,
+    require_known,
+)
+from pxops._adapters._dask._runs import (
+    block_sizes,
+    in_runs,
+    selected_lengths,
+    sized,
+)
+from pxops._nonzero import counted_axes
+from pxops._shapes import (
+    fixed_size,
+)
+
+_INDEX = np.dtype(np.intp)
+
+
+def _indices(function: str, a: Any) -> Any:
+    a = operand(function, "a", a)
+    require_known(function, "a", a.shape)
+    chunks = in_runs(function, "a", lazy(a).chunks)
+    starts = per_block(list(accumulate(block_sizes(chunks), initial=0))[:-1], chunks)
+    blocks = mapped(function, _shifted_indices, [on_grid(a, chunks), starts], ones(chunks), _INDEX)
+    return regridded(blocks, (selected_lengths(a, chunks),))
+
+
+def _shifted_indices(block: Any, start: Any) -> Any:
+    indices = px.flatnonzero(block)
+    indices += start.item()
+    return indices
+
+
+def flatnonzero(a: Any, *, size: Any = None, fill_value: Any = 0) -> Any:
+    name = "flatnonzero"
+    check_options(name, size=size)
+    size = fixed_size(name, size)
+    return sized(name, _indices(name, a), size, padding(name, fill_value, _INDEX, size))
+
+
+def nonzero(a: Any) -> Any:
+    px.nonzero(np.zeros((0,) * a.ndim))
+    flat = _indices("nonzero", a)
+    if a.ndim == 1 or a.size == 0:
+        return (flat,) * a.ndim
+    return tuple(flat // prod(a.shape[axis + 1 :]) % a.shape[axis] for axis in range(a.ndim))
+
+
+def count_nonzero(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
+    name = "count_nonzero"
+    check_options(name, axis=axis)
+    a = operand(name, "a", a)
+    axes = tuple(sorted(counted_axes(name, a.shape, axis) & set(range(a.ndim))))
+    chunks = tuple((1,) * len(cuts) if i in axes else cuts for i, cuts in enumerate(a.chunks))
+    kernel = partial(px.count_nonzero, axis=axes, keepdims=True)
+    return mapped(name, kernel, [a], chunks, _INDEX).sum(axes, _INDEX, keepdims)

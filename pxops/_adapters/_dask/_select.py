@@ -1,0 +1,148 @@
+"""`masked_select` and `masked_scatter`, on blocks that are runs of C order."""
+
+# Dask leaves some of its functions without annotations.
+# mypy: allow-untyped-calls
+
+from __future__ import annotations
+
+from functools import partial
+from typing import Any
+
+import dask.array as da
+import numpy as np
+
+import pxops as px
+from pxops._adapters._dask._arguments import (
+    check_options,
+    padding,
+    probe,
+    require_count,
+)
+from pxops._adapters._dask._choose import picked
+from pxops._adapters._dask._grid import (
+    Chunks,
+    common_chunks,
+    grid_shape,
+    lazy,
+    mapped,
+    on_grid,
+    ones,
+    operand,
+    regridded,
+    require_fit,
+    require_known,
+    shaped,
+)
+from pxops._adapters._dask._runs import (
+    block_sizes,
+    dealt,
+    fitted,
+    flattened,
+    in_runs,
+    selected_lengths,
+    sized,
+    unflattened,
+)
+from pxops._adapters._dask._summed import gradient
+from pxops._shapes import (
+    fixed_size,
+    wanted,
+)
+
+
+def _runs(function: str, x: Any, mask: Any) -> Chunks:
+    """The grid of a selection. Its gradient finds the same one, even from the shape of `x`."""
+    return in_runs(function, "x or mask", common_chunks(function, mask=mask, x=x))
+
+
+def _stretched(function: str, mask: Any, chunks: Chunks) -> Any:
+    """The mask on every block of the grid, as views."""
+    mask = on_grid(mask, chunks)
+    pairs = zip(mask.shape, grid_shape(chunks), strict=False)
+    if mask.ndim == len(chunks) and all(own != 1 or length == 1 for own, length in pairs):
+        return mask
+    require_known(function, "x, over which the mask is broadcast,", grid_shape(chunks))
+    return da.broadcast_to(mask, grid_shape(chunks), chunks)
+
+
+def masked_select(
+    x: Any, mask: Any, /, *, size: Any = None, fill_value: Any = 0, out: Any = None
+) -> Any:
+    name = "masked_select"
+    check_options(name, out, size=size)
+    x, mask, size = operand(name, "x", x), operand(name, "mask", mask), fixed_size(name, size)
+    fill, chunks = padding(name, fill_value, x.dtype, size), _runs(name, x, mask)
+    operands = [on_grid(x, chunks), on_grid(mask, chunks)]
+    blocks = mapped(name, px.masked_select, operands, ones(chunks), x.dtype)
+    return sized(name, regridded(blocks, (selected_lengths(mask, chunks),)), size, fill)
+
+
+def masked_select_grad(
+    x: Any, mask: Any, out_grad: Any, /, *, size: Any = None, out: Any = None
+) -> Any:
+    name = "masked_select_grad"
+    check_options(name, out, size=size)
+    x, mask, size = shaped(name, "x", x), operand(name, "mask", mask), fixed_size(name, size)
+    grad, chunks = lazy(operand(name, "out_grad", out_grad)), _runs(name, x, mask)
+    require_fit(name, "out_grad", grad.shape, (np.nan if size is None else size,))
+    if size is not None:
+        require_known(name, "out_grad", grad.shape)
+    lengths, mask = selected_lengths(mask, chunks), _stretched(name, mask, chunks)
+    check = partial(require_count, name, "out_grad") if size is None else None
+    shares = regridded(dealt(name, grad, 0, mask, lengths, check), ones(chunks))
+    return gradient(name, partial(_expand, size is not None), mask, shares, chunks, x)
+
+
+def _expand(may_run_out: bool, summed: Any, mask: Any, share: Any) -> Any:
+    size = len(share) if may_run_out else None
+    return px.masked_select_grad(summed(np.shape(mask)), mask, share, size=size)
+
+
+def _require_enough(function: str, length: int, count: int) -> None:
+    if length < count:
+        require_count(function, "source", length, count)
+
+
+def masked_scatter(x: Any, mask: Any, source: Any, /, *, out: Any = None) -> Any:
+    name = "masked_scatter"
+    check_options(name, out)
+    x, mask = operand(name, "x", x), operand(name, "mask", mask)
+    source, chunks = lazy(operand(name, "source", source)), _runs(name, x, mask)
+    px.masked_scatter(probe(x), False, probe(source))
+    lengths, mask = selected_lengths(mask, chunks), _stretched(name, mask, chunks)
+    stream = flattened(name, "source", source)
+    shares = dealt(name, stream, 0, mask, lengths, partial(_require_enough, name))
+    operands = [on_grid(x, chunks), mask, regridded(shares, ones(chunks))]
+    return mapped(name, _scatter, operands, chunks, x.dtype)
+
+
+def _scatter(x: Any, mask: Any, share: Any) -> Any:
+    mask = px.Mask(mask)
+    if len(share) != mask.count:
+        raise ValueError(
+            f"masked_scatter: a chunk of source has length {len(share)}, but the mask's chunk "
+            f"selects {mask.count}; call .compute_chunk_sizes() on source first"
+        )
+    return px.masked_scatter(x, mask, share)
+
+
+def masked_scatter_grad(
+    x: Any, mask: Any, source: Any, out_grad: Any, /, *, needs: Any = None, out: Any = None
+) -> Any:
+    name = "masked_scatter_grad"
+    check_options(name, out, needs=needs)
+    x, source = shaped(name, "x", x), shaped(name, "source", source)
+    mask, grad = operand(name, "mask", mask), operand(name, "out_grad", out_grad)
+    shape, needs = grid_shape(common_chunks(name, x=x, mask=mask)), wanted(name, needs, 2)
+    [x_grad] = picked(name, mask, {False: x}, shape, grad, needs[:1])
+    if not needs[1]:
+        return x_grad, None
+    require_known(name, "source", source.shape)
+    runs = in_runs(name, "source", common_chunks(name, source=source))
+    zero, check = np.zeros((), grad.dtype), partial(_require_room, name)
+    stream = fitted(name, masked_select(grad, mask), block_sizes(runs), zero, check)
+    return x_grad, unflattened(name, stream, runs)
+
+
+def _require_room(function: str, count: int, length: int) -> None:
+    _require_enough(function, length, count)
