@@ -147,9 +147,9 @@ def _comparable(
     if type(value) in PYTHON_NUMBERS and dtype.kind in "biufc":
         array = call.number(name, value, np.result_type(dtype, value))
     elif type(value) in PYTHON_NUMBERS and is_bfloat16(dtype) and dtype.names is None:
-        weak = bool if type(value) is bool else type(value)
-        loop = np.equal.resolve_dtypes((dtype, np.dtype(weak) if weak is bool else weak, None))
-        array = call.number(name, value, loop[1])
+        # ml_dtypes' comparisons promote differently from np.result_type.
+        weak = np.dtype(bool) if type(value) is bool else type(value)
+        array = call.number(name, value, np.equal.resolve_dtypes((dtype, weak, None))[1])
     else:
         array = call.array(name, value)
     if isinstance(array, np.ndarray) and array.ndim == 0 and array.dtype != dtype:
@@ -159,10 +159,10 @@ def _comparable(
 
 def _narrowed(value: np.ndarray[Any, Any], dtype: DType) -> np.ndarray[Any, Any]:
     """A real scalar in `dtype` if that changes no answer, since a kernel then applies."""
-    is_exact = dtype.kind == "f" or (dtype.kind in "iu" and dtype.itemsize < 8)
-    if value.dtype.kind not in "biuf" or not (is_exact or value.dtype.kind != "f"):
+    if value.dtype.kind not in "biuf" or dtype.kind not in "iuf":
         return value
-    if dtype.kind not in "iuf":
+    if value.dtype.kind == "f" and dtype.kind != "f" and dtype.itemsize == 8:
+        # NumPy rounds these integers to float64 before it compares them.
         return value
     with np.errstate(all="ignore"):
         narrow = value.astype(dtype)
