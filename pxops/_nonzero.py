@@ -75,9 +75,9 @@ def count_nonzero(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
     >>> px.count_nonzero(np.array([[0, 5], [7, 9]]), axis=0)
     array([1, 2])
     """
-    if axis is None and not keepdims and (count := _select_shortcut.count_nonzero(a)) is not None:
-        return _total(count)
     if not keepdims:
+        if axis is None and (result := _select_shortcut.count_nonzero(a, _total)) is not None:
+            return result
         if (result := _select_shortcut.count_along(a, axis)) is not None:
             return result
     call = Call("count_nonzero", a)

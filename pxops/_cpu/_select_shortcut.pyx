@@ -43,6 +43,11 @@ from pxops._cpu._sum cimport count, sum_into
 
 import_array()
 
+
+cdef extern from "numpy/arrayobject.h":
+    object PyArray_Scalar(void* data, DType dtype, void* base)
+
+
 cdef DType INDEX = np.dtype(np.intp)
 
 
@@ -258,12 +263,18 @@ def flatnonzero(a, /):
     return None if a is None else _indices(a, &box, 1)[0]
 
 
-def count_nonzero(a, /):
+def count_nonzero(a, total_type, /):
+    """`total_type` is int or np.intp. Calling the latter takes five times a small count."""
     cdef Box box
+    cdef npy_intp total
     a = as_condition(a, &box)
+    if a is None:
+        return None
     if type(a) is not ndarray:
-        return None if a is None else (<Packed>a).count
-    return _direct.count(<ndarray>a) if is_small(box.size, a) else count_all(<ndarray>a)
+        total = (<Packed>a).count
+    else:
+        total = _direct.count(<ndarray>a) if is_small(box.size, a) else count_all(<ndarray>a)
+    return <object>total if total_type is int else PyArray_Scalar(&total, INDEX, NULL)
 
 
 def count_along(a, axis, /):
