@@ -35,8 +35,9 @@ class Mask(MaskBase):
 
     __slots__ = ()
     __module__ = "pxops"
-    # Makes NumPy and CuPy arrays leave `array & mask` to the Mask.
+    # These make NumPy, CuPy and pandas leave `array & mask` to the Mask.
     __array_ufunc__ = None
+    __pandas_priority__ = 5000
     __hash__ = None  # type: ignore[assignment]
 
     def __new__(cls, condition: Any) -> Mask:

@@ -15,6 +15,7 @@ from pxops._dtypes import PYTHON_NUMBERS, has_kernel, is_bfloat16
 from pxops._shapes import broadcast, integer, possible
 
 _OPERATORS = ("<", "<=", "==", "!=", ">=", ">")
+_MIRRORED = {"<": ">", "<=": ">=", "==": "==", "!=": "!=", ">=": "<=", ">": "<"}
 _MAX_AXES = 64
 
 
@@ -119,17 +120,30 @@ def _as_bytes(bits: Any) -> Any:
         view = memoryview(bits)
     except TypeError:
         return bits
-    return np.frombuffer(view, np.uint8) if view.itemsize == 1 else bits
+    if view.itemsize != 1:
+        return bits
+    return np.frombuffer(view if view.c_contiguous else view.tobytes(), np.uint8)
 
 
 def _all_hold(call: Call, x: Any, **tests: tuple[str, Any]) -> Bits:
-    x = call.array("x", x)
-    sides = {name: _comparable(call, name, x.dtype, *test) for name, test in tests.items()}
-    shape = broadcast(call.name, x=x.shape, **{name: v.shape for name, (_, v) in sides.items()})
-    for array in (x, *(value for _, value in sides.values())):
-        if not has_kernel(array.dtype):
-            call.leave_to_numpy(array.dtype)
-    return call.backend.compare([(x, *side) for side in sides.values()], shape)
+    array = call.array("x", x)
+    comparisons, shapes = [], {"x": array.shape}
+    for name, (operator, value) in tests.items():
+        if type(x) in PYTHON_NUMBERS and type(value) not in PYTHON_NUMBERS:
+            # A Python number is weak on either side.
+            value = call.array(name, value)
+            comparisons.append(
+                (value, *_comparable(call, "x", value.dtype, _MIRRORED[operator], x))
+            )
+        else:
+            operator, value = _comparable(call, name, array.dtype, operator, value)
+            comparisons.append((array, operator, value))
+        shapes[name] = value.shape
+    shape = broadcast(call.name, **shapes)
+    for side in (side for left, _, right in comparisons for side in (left, right)):
+        if not has_kernel(side.dtype):
+            call.leave_to_numpy(side.dtype)
+    return call.backend.compare(comparisons, shape)
 
 
 def _comparable(

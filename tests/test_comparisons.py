@@ -142,3 +142,25 @@ def test_times_in_other_units():
     verify(call("Mask.compare", days, op, noon) for op in COMPARISONS)
     verify(call("Mask.compare", days - days[0], op, np.timedelta64(48, "h")) for op in COMPARISONS)
     check(px.Mask.compare(days[::2], ">", datetime.date(2020, 1, 2)), np.array([False, True]))
+
+
+@pytest.mark.parametrize("dtype", ["f2", "f4", "u1", "i8", "c8"])
+@pytest.mark.parametrize("number", [0.1, 1, -1, 300, True])
+def test_a_python_number_on_the_left_is_weak(dtype, number):
+    values = np.resize(np.array([0.1, 0, 1, 2, 255]).astype(dtype), 150)
+    for op, holds in COMPARISONS.items():
+        check(np.asarray(px.Mask.compare(number, op, values)), holds(number, values), op)
+    between = px.Mask.between(number, values, values[::-1])
+    check(np.asarray(between), (values <= number) & (number <= values[::-1]), "between")
+    check(np.asarray(px.Mask.between(number, values, 2)), (values <= number) & (number <= 2), "2")
+
+
+@pytest.mark.parametrize("unit", ["ns", "us", "D"])
+def test_pandas_times_compare_as_with_the_operators(unit):
+    pandas = pytest.importorskip("pandas")
+    dates = np.resize(np.array(["2019", "2020", "NaT", "2022"], f"M8[{unit}]"), 70_000)
+    pairs = [(dates, pandas.Timestamp("2020")), (dates - dates[0], pandas.Timedelta(days=365))]
+    for (times, scalar), (op, holds) in product(pairs, COMPARISONS.items()):
+        check(np.asarray(px.Mask.compare(times, op, scalar)), holds(times, scalar), op)
+        check(np.asarray(px.Mask.compare(scalar, op, times)), holds(scalar, times), op)
+        assert px.Mask.between(times, scalar, scalar).count == times.size // 4

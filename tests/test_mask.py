@@ -184,3 +184,13 @@ def test_a_newer_or_cut_pickle_is_refused():
         pickle.loads(FORMAT_1.replace(b"RK\x01", b"RK\x02"))
     with pytest.raises(ValueError, match="2 bytes"):
         pickle.loads(FORMAT_1.replace(b"C\x02\x4d\x02", b"C\x01\x4d"))
+
+
+def test_a_pandas_series_on_the_left_gives_a_mask():
+    series = pytest.importorskip("pandas").Series([True, True, False])
+    assert np.asarray(series & px.Mask([False, True, True])).tolist() == [False, True, False]
+
+
+def test_bits_from_a_strided_buffer():
+    mask = px.Mask.from_bits(memoryview(bytes([1, 255, 2, 255]))[::2], (16,))
+    assert px.flatnonzero(mask).tolist() == [0, 9]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from math import prod
 from typing import Any
 
@@ -45,11 +45,16 @@ def _blocks(shape: Shape) -> Iterator[tuple[Any, ...]]:
             yield (*outer, slice(start, start + step))
 
 
+def _parts(array: Any, shape: Shape) -> Callable[[Any], Any]:
+    """Gives an operand's part in each block."""
+    if array.dtype == object and array.ndim == 0 and hasattr(array[()], "__array_priority__"):
+        # NumPy's operators leave the comparison to such a scalar, as to pandas' Timestamp.
+        return lambda _: array[()]
+    return np.broadcast_to(array, shape).__getitem__
+
+
 def _truths(comparisons: Sequence[tuple[Any, str, Any]], shape: Shape) -> Iterator[Any]:
-    tests = [
-        (np.broadcast_to(a, shape), _FUNCTIONS[name], np.broadcast_to(b, shape))
-        for a, name, b in comparisons
-    ]
+    tests = [(_parts(a, shape), _FUNCTIONS[name], _parts(b, shape)) for a, name, b in comparisons]
     for block in _blocks(shape):
-        first, *others = (np.asarray(holds(a[block], b[block]), bool) for a, holds, b in tests)
+        first, *others = (np.asarray(holds(a(block), b(block)), bool) for a, holds, b in tests)
         yield np.ravel(first & others[0] if others else first)
