@@ -19,6 +19,10 @@ def is_bfloat16(dtype: DType) -> bool:
     return dtype.itemsize == 2 and (dtype.type.__name__ == "bfloat16" or dtype == RAW_BFLOAT16)
 
 
+def shown(dtype: DType) -> str:
+    return "bfloat16" if is_bfloat16(dtype) else str(dtype)
+
+
 def has_kernel(dtype: DType) -> bool:
     return dtype.isnative and (dtype.num in _NUMBERS_WITH_KERNELS or is_bfloat16(dtype))
 

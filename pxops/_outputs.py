@@ -3,17 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from itertools import combinations, pairwise
 from typing import Any
 
 import numpy as np
 
 from pxops._backend import Array, DeviceArray, DType, Shape
 from pxops._call import Call, backend_of, rebuilt
-from pxops._overlap import address, overlap, overlaps_itself, same_elements
+from pxops._dtypes import shown
+from pxops._overlap import any_overlap, overlap, overlaps_itself, same_elements
 from pxops._shapes import require_shape
-
-_FEW_OUTS = 8
 
 
 def writable(call: Call, out: Any) -> Array:
@@ -36,7 +34,7 @@ def checked(call: Call, out: Any, shape: Shape, dtype: DType) -> Array:
     array = writable(call, out)
     require_shape(call.name, "out", array.shape, shape)
     if array.dtype != dtype:
-        raise TypeError(f"{call.name}: out has dtype {array.dtype}, expected {dtype}")
+        raise TypeError(f"{call.name}: out has dtype {shown(array.dtype)}, expected {shown(dtype)}")
     return array
 
 
@@ -68,10 +66,7 @@ def outputs(
         for given, shape, need in zip(out, shapes, needs, strict=True)
     ]
     written = [a for a, need in zip(out, needs, strict=True) if need and a is not None and a.size]
-    written.sort(key=address)
-    # Among many, comparing only neighbours in memory keeps this linear.
-    pairs = combinations(written, 2) if len(written) <= _FEW_OUTS else pairwise(written)
-    if any(overlap(*pair) for pair in pairs):
+    if any_overlap(written):
         raise ValueError(f"{call.name}: the arrays in out overlap each other")
     return results
 

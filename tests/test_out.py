@@ -187,3 +187,28 @@ def test_gradients_read_only_the_shape_of_their_inputs():
     check(expected, (np.array([3, 0, 7], "f2"), np.array(5, "f2")))
     for x, y in [(SimpleNamespace(shape=[3]), 1), (["a", "b", "c"], None), (range(3), np.int8(1))]:
         check(px.where_grad(mask, x, y, grad), expected)
+
+
+def test_overlap_among_many_outs_is_found_exactly(rng):
+    """Slices of one table along each axis, with one of them moved to a random place or not."""
+    table, refused = np.zeros((12, 12, 12)), 0
+    for trial in range(300):
+        view = table.transpose(rng.permutation(3))[:, :: rng.choice([1, -1])]
+        outs = [view[i, :2, :3] for i in range(12)]
+        i, j, k = rng.integers(6, size=3)
+        outs[-1] = (view[i, j : j + 4 : 2, k : k + 3], view[i : i + 2, j, k : k + 6 : 2])[trial % 2]
+        grad = rng.random((12, 2, 3))
+        if any(np.shares_memory(outs[-1], other) for other in outs[:-1]):
+            refused += 1
+            with pytest.raises(ValueError, match="overlap each other"):
+                px.stack_grad(grad, out=outs)
+        else:
+            assert np.array_equal(px.stack_grad(grad, out=outs), grad)
+    assert 20 < refused < 280
+
+
+def test_many_columns_as_outs_are_not_compared_in_pairs(monkeypatch):
+    monkeypatch.setattr("pxops._overlap.overlap", None)
+    table, grad = np.zeros((3, 500, 2)), np.arange(3000.0).reshape(3, 500, 2)
+    px.stack_grad(grad, 1, out=list(np.unstack(table, axis=1)))
+    assert np.array_equal(table, grad)
