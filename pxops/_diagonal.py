@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from typing import Any
 
-import numpy as np
-
 from pxops import _reference
 from pxops._backend import Array
 from pxops._call import Call
@@ -71,7 +69,7 @@ def diagonal(a: Any, offset: Any = 0, axis1: Any = 0, axis2: Any = 1, *, copy: b
     place = diagonal_of(call.name, array.shape, offset, axis1=axis1, axis2=axis2)
     if copy:
         return _extract(call, array, place, None)
-    return np.asanyarray(a).diagonal(place.offset, place.axis1, place.axis2)
+    return _reference.diagonal(a, *place[1:])
 
 
 def diagonal_grad(

@@ -205,6 +205,9 @@ def diag_embed_grad(out_grad: Any, offset: int = 0, dim1: int = -2, dim2: int = 
 
 
 def diagonal(a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1, *, copy: bool = False) -> Any:
+    # NumPy refuses most such offsets, but for -2**31 it gives a view far outside the array.
+    if isinstance(offset, (int, np.integer)) and abs(int(offset)) >= 2**31:
+        raise OverflowError(f"diagonal: offset {offset} is beyond the range that NumPy takes")
     view = np.diagonal(a, offset, axis1, axis2)
     return view.copy() if copy else view
 

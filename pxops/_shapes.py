@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from math import prod
 from typing import Any, NamedTuple
 
-from numpy.lib.array_utils import normalize_axis_index
+from numpy.exceptions import AxisError
 
 from pxops._backend import Shape
 
@@ -24,7 +24,10 @@ def integer(function: str, name: str, value: Any) -> int:
 
 
 def axis_index(function: str, axis: Any, ndim: int, name: str = "axis") -> int:
-    return normalize_axis_index(integer(function, name, axis), ndim, f"{function}: {name}")
+    index = integer(function, name, axis)
+    if not -ndim <= index < ndim:
+        raise AxisError(index, ndim, f"{function}: {name}")
+    return index % ndim
 
 
 def fixed_size(function: str, size: Any) -> int | None:

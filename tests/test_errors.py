@@ -38,3 +38,26 @@ def test_a_result_cannot_have_more_axes_than_numpy_allows():
     for attempt in (lambda: px.stack([x, x]), lambda: px.diag_embed(x)):
         with pytest.raises((ValueError, IndexError), match=r"64|65"):
             attempt()
+
+
+@pytest.mark.parametrize("axis", [2**31, -(2**31) - 1, 2**70])
+def test_a_huge_axis_is_an_axis_error(axis):
+    x = np.ones((2, 2))
+    for function, *arguments in [
+        (px.count_nonzero, x),
+        (px.concatenate, [x]),
+        (px.stack, [x]),
+        (px.stack_grad, x),
+        (px.compress, [True], x),
+        (px.diag_embed, x, 0),
+        (px.diagonal, x, 0),
+    ]:
+        with pytest.raises(np.exceptions.AxisError, match=function.__name__):
+            function(*arguments, axis)
+
+
+@pytest.mark.parametrize("offset", [2**31, -(2**31)])
+def test_no_view_of_a_diagonal_leaves_the_array(offset):
+    for a in (np.ones((2, 3)), np.ones((2, 3), object), np.ma.ones((2, 3))):
+        with pytest.raises(OverflowError, match="diagonal: offset"):
+            px.diagonal(a, offset)
