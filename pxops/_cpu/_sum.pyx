@@ -16,9 +16,9 @@ from pxops._cpu._arrays cimport BFLOAT, COMPLEX, HALF, Kind, kind_of, zero_of
 from pxops._cpu._bits cimport Packed
 from pxops._cpu._box cimport box_of_shape, in_memory_order
 from pxops._cpu._halves cimport widened
-from pxops._cpu._layout cimport Layout, Visit, add_axis, begin, walk
+from pxops._cpu._layout cimport Layout, Visit, add_axis, begin, describe, is_dense, walk
 from pxops._cpu._plane cimport Plane
-from pxops._cpu._produce cimport blending, expanding, write
+from pxops._cpu._produce cimport blending, expanding, reading, write
 from pxops._cpu._selector cimport count_all, selector_for, spread
 from pxops._cpu._team cimport BLOCK_BYTES, FIRST, TARGET, Job, Scratch, buffer
 
@@ -107,6 +107,13 @@ cdef inline Py_ssize_t _cut(Py_ssize_t length, Py_ssize_t parts, Py_ssize_t inde
     return length // parts * index + min(index, length % parts)
 
 
+cdef bint _holds_counts(ndarray out, Producer producer, const Box* kept) noexcept:
+    """Whether `out` is laid out as the totals of these bytes would be."""
+    cdef Layout layout
+    describe(&layout, out, kept)
+    return producer.width == 1 and layout.width == TOTAL_BYTES and is_dense(&layout)
+
+
 cdef int sum_into(ndarray out, Producer producer, const Box* box) except -1:
     """`out` broadcasts to the box, which is in C order unless they have as many axes."""
     if PyArray_SIZE(out) == box.size and producer.width == PyArray_ITEMSIZE(out):
@@ -141,7 +148,12 @@ cdef int sum_into(ndarray out, Producer producer, const Box* box) except -1:
     totals.parts = max(
         1, min(job.rows, box.size // TASK, MAX_PARTS, PARTS_BYTES // totals.part_bytes)
     )
-    totals.memory = zeros(totals.parts * totals.part_bytes, BYTE)
+    cdef bint is_in_place = totals.parts == 1 and _holds_counts(out, producer, &kept)
+    if is_in_place:
+        totals.memory = out
+        write(reading(zero_of(out.descr), &kept), out, &kept)
+    else:
+        totals.memory = zeros(totals.parts * totals.part_bytes, BYTE)
     totals.data = PyArray_BYTES(totals.memory)
     job.groups = max(
         1, min(job.cells, job.cells * job.cell_size // STRETCH, box.size // TASK // totals.parts)
@@ -150,7 +162,7 @@ cdef int sum_into(ndarray out, Producer producer, const Box* box) except -1:
     job.block = job.block_bytes // max(producer.width, 4)
     if box.size:
         job.run(totals.parts * job.groups, 1, box.size * (producer.traffic + TOTAL_BYTES))
-    return write(totals, out, &kept)
+    return 0 if is_in_place else write(totals, out, &kept)
 
 
 def sum_blend(Packed bits, ndarray x, ndarray y, tuple shape, ndarray out):

@@ -51,6 +51,8 @@ def workloads(size, with_casts=True):
     yield call("count_nonzero", x)
     yield call("count_nonzero", x, 0)
     yield call("count_nonzero", y, 1)
+    yield call("count_nonzero", x.reshape(2, -1), 0)
+    yield call("count_nonzero", x.reshape(-1, 2, 10).T, 1)
     yield call("stack", [x, y], -1)
     yield call("stack_grad", x.reshape(-1, 4), -1)
     yield call("unstack_grad", [y, None])
