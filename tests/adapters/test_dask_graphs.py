@@ -388,3 +388,24 @@ def test_xarray_recipe_keeps_uint16(is_lazy, rng):
     expected = raster.copy(data=np.where(cloudy, 0, values))
     xr.testing.assert_identical(clear.compute(scheduler="synchronous"), expected)
     assert clear.dtype == np.uint16
+
+
+def test_a_gradient_cut_for_another_grid_says_what_to_do():
+    x = np.arange(12.0)
+    mask = x % 3 > 0
+    selected = px.masked_select(da.from_array(x, 4), da.from_array(mask, 4))
+    other = da.from_array(x, ((5, 3, 4),))
+    for gradient in (px.masked_select_grad, lambda x, m, grad: px.compress_grad(m, x, grad)):
+        with pytest.raises(ValueError, match=r"a chunk of out_grad.*compute_chunk_sizes"):
+            computed(gradient(other, mask, selected))
+        with dask.config.set(scheduler="synchronous"):
+            sized = selected.copy().compute_chunk_sizes()
+        assert np.array_equal(computed(gradient(other, mask, sized)), x * mask)
+
+
+def test_a_broadcast_numpy_operand_stays_small_in_the_graph():
+    row = np.arange(300.0)
+    result = px.where(da.zeros((200, 300), chunks=70), 1.0, np.broadcast_to(row, (200, 300)))
+    held = [value for value in result.dask.values() if isinstance(value, np.ndarray)]
+    assert sum(array.size for array in held) == row.size
+    assert np.array_equal(computed(result), np.tile(row, (200, 1)))

@@ -37,6 +37,7 @@ from pxops._adapters._dask._runs import (
     flattened,
     in_runs,
     recut,
+    require_share,
     unflattened,
 )
 from pxops._shapes import (
@@ -113,10 +114,11 @@ def _decompress(
     spans = per_block([n if is_known([n]) else -1 for n in cuts], (cuts,))
     chunks = (*slices.chunks[:axis], cuts, *slices.chunks[axis + 1 :])
     operands = [(condition, axis), (spans, axis), shares]
-    return mapped(function, partial(_spread, axis), operands, chunks, slices.dtype)
+    return mapped(function, partial(_spread, function, name, axis), operands, chunks, slices.dtype)
 
 
-def _spread(axis: int, condition: Any, span: Any, share: Any) -> Any:
+def _spread(function: str, name: str, axis: int, condition: Any, span: Any, share: Any) -> Any:
+    require_share(function, name, share.shape[axis], px.count_nonzero(condition))
     length = len(condition) if span.item() < 0 else span.item()
     like = np.broadcast_to(False, replaced(share.shape, axis, length))
     return px.compress_grad(condition, like, share, axis)

@@ -20,7 +20,7 @@ from dask.core import flatten
 from dask.highlevelgraph import HighLevelGraph
 
 from pxops._backend import DType, Shape
-from pxops._call import Call
+from pxops._call import Call, compact
 from pxops._config import serial
 from pxops._shapes import broadcast, require_shape
 
@@ -140,6 +140,9 @@ def on_grid(value: Any, chunks: Chunks) -> Any:
         # Dask does not rechunk an array whose axes are all empty.
         return da.empty(value.shape, dtype=value.dtype, chunks=own)
     if not isinstance(value, da.Array):
+        # Dask would copy a broadcast array at its full size.
+        if (small := compact(np.asarray(value))).shape != value.shape:
+            return da.broadcast_to(on_grid(small, chunks), value.shape, own)
         return da.from_array(value, own)
     changed = {a: cuts for a, cuts in enumerate(own) if is_known(cuts) and cuts != value.chunks[a]}
     return value.rechunk(changed) if changed else value

@@ -22,6 +22,7 @@ from dask.base import tokenize
 
 import pxops as px
 from pxops._adapters._dask._grid import (
+    LEARN_SIZES,
     Chunks,
     assembled,
     auto_chunks,
@@ -117,12 +118,20 @@ def dealt(
 ) -> Any:
     """`stream` cut along `axis` into a share for each block of `mask`, which selects `lengths`."""
     if not is_known(stream.chunks[axis]) and stream.numblocks[axis] == len(lengths):
-        # This is how the forward result is cut. The kernels refuse a share of another length.
+        # This is how the forward result is cut. Other cuts fail in `require_share`.
         return regridded(stream, ones(stream.chunks))
     if is_known(lengths):
         return recut(function, stream, axis, lengths, check)
     counts = mapped(function, px.count_nonzero, [mask], ones(mask.chunks), np.dtype(np.intp))
     return recut(function, stream, axis, counts, check)
+
+
+def require_share(function: str, name: str, length: int, count: int) -> None:
+    if length != count:
+        raise ValueError(
+            f"{function}: a chunk of {name} has length {length}, but the mask's chunk selects "
+            f"{count}. If it is not chunked as this mask's selection, {LEARN_SIZES}"
+        )
 
 
 def recut(function: str, stream: Any, axis: int, lengths: Any, check: Check | None = None) -> Any:

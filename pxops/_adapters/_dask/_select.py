@@ -39,6 +39,7 @@ from pxops._adapters._dask._runs import (
     fitted,
     flattened,
     in_runs,
+    require_share,
     selected_lengths,
     sized,
     unflattened,
@@ -94,8 +95,10 @@ def masked_select_grad(
 
 
 def _expand(may_run_out: bool, summed: Any, mask: Any, share: Any) -> Any:
-    size = len(share) if may_run_out else None
-    return px.masked_select_grad(summed(np.shape(mask)), mask, share, size=size)
+    mask, size = px.Mask(mask), len(share) if may_run_out else None
+    if size is None:
+        require_share("masked_select_grad", "out_grad", len(share), mask.count)
+    return px.masked_select_grad(summed(mask.shape), mask, share, size=size)
 
 
 def _require_enough(function: str, length: int, count: int) -> None:
@@ -118,11 +121,7 @@ def masked_scatter(x: Any, mask: Any, source: Any, /, *, out: Any = None) -> Any
 
 def _scatter(x: Any, mask: Any, share: Any) -> Any:
     mask = px.Mask(mask)
-    if len(share) != mask.count:
-        raise ValueError(
-            f"masked_scatter: a chunk of source has length {len(share)}, but the mask's chunk "
-            f"selects {mask.count}; call .compute_chunk_sizes() on source first"
-        )
+    require_share("masked_scatter", "source", len(share), mask.count)
     return px.masked_scatter(x, mask, share)
 
 
