@@ -132,7 +132,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--page", type=Path, default=PAGE, help="the chart goes beside it")
     parser.add_argument("--digits", type=int, default=8, help="the largest size is 10**DIGITS")
-    parser.add_argument("--seconds", type=float, default=0.04, help="for each timing")
+    parser.add_argument("--seconds", type=float, default=0.15, help="for each timing")
     options = parser.parse_args()
     marked = re.compile(f"{START}.*{END}", re.DOTALL)
     if not options.page.is_file() or not marked.search(options.page.read_text("utf-8")):
