@@ -93,6 +93,19 @@ def test_dense_rows_that_lie_apart(rng, width, pattern):
     verify(calls, outs=["c", "stepped"])
 
 
+@pytest.mark.parametrize("row_bytes", [1984, 2048, 3984, 4016, BLOCK + 80])
+@pytest.mark.parametrize("dtype", cases.WIDTHS, ids=str)
+def test_rows_long_enough_to_be_read_where_they_lie(rng, dtype, row_bytes):
+    length = row_bytes // dtype.itemsize
+    x, row = noise(rng, (11, length + 5), dtype)[:, 2:-3], noise(rng, (length,), dtype)
+    calls = []
+    for mask in (truths(rng, x.shape), truths(rng, (11, 1)), truths(rng, (length,))):
+        calls += under_a_broadcast_mask(rng, x, mask)
+        calls.append(call("where", mask, row, x))
+        calls.append(call("masked_select", row, mask, size=length + 9))
+    verify(calls, outs=["c", "padded"], packed=True)
+
+
 @pytest.mark.parametrize("dtype", cases.WIDTHS, ids=str)
 def test_compress_along_inner_axes(rng, dtype):
     calls = []

@@ -17,8 +17,10 @@ from pxops._cpu._layout cimport (
     fetch,
     is_dense,
     locate,
+    long_row,
     room,
     store,
+    within_row,
 )
 from pxops._cpu._produce cimport reading, writing
 from pxops._cpu._selector cimport fold_rows, spread
@@ -43,7 +45,7 @@ cdef class Selection(Job):
     """Calls `emit` on each block that selects something, until the result is full."""
 
     cdef Spread selector
-    cdef Py_ssize_t block, limit
+    cdef Py_ssize_t block, row, limit
 
     cdef void emit(
         self,
@@ -60,7 +62,7 @@ cdef class Selection(Job):
         cdef Py_ssize_t rank = self.selector.rank(first), n, count
         cdef const uint64_t* bits
         while first < end and rank < self.limit:
-            n = min(end - first, self.block)
+            n = within_row(self.row, first, min(end - first, self.block))
             bits = self.selector.read(first, n, <uint64_t*>buffer(scratch, BITS), scratch)
             count = kernels.count(bits, n)
             if rank + count > self.limit:
@@ -142,6 +144,8 @@ cpdef void compress(Packed bits, ndarray source, ndarray out, ndarray fill=None)
         job.block = job.block_bytes // row if is_kernel_width(row) else BLOCK_BYTES
         if is_dense(&job.source) and is_dense(&job.out):
             job.block = BLOCK_BYTES
+        elif is_kernel_width(row) and job.block_bytes == BLOCK_BYTES:
+            job.row = long_row(&job.source)
         # A sparse mask reads a cache line for each selected element, and no more.
         read = min(box.size * <double>row, 64.0 * count + count * width + box.size / 2)
         grain = job.block_bytes // row if row <= 16 else 64 if row <= 1024 else 1

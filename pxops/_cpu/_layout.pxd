@@ -25,6 +25,7 @@ cdef void describe(Layout* layout, ndarray array, const Box* box) noexcept
 cdef void describe_flat(Layout* layout, ndarray array) noexcept
 cdef Py_ssize_t block_bytes_for(const Layout* layout) noexcept
 
+cdef Py_ssize_t long_row(const Layout* layout) noexcept
 cdef char* locate(const Layout* layout, Py_ssize_t place) noexcept nogil
 cdef char* room(const Layout* layout, Py_ssize_t first, Py_ssize_t n, char* spare) noexcept nogil
 cdef char* fetch(const Layout* layout, Py_ssize_t first, Py_ssize_t n, char* spare) noexcept nogil
@@ -51,3 +52,8 @@ cdef inline bint is_dense(const Layout* layout) noexcept nogil:
 
 cdef inline bint is_constant(const Layout* layout) noexcept nogil:
     return layout.ndim == 1 and layout.stride[0] == 0
+
+
+cdef inline Py_ssize_t within_row(Py_ssize_t row, Py_ssize_t first, Py_ssize_t n) noexcept nogil:
+    """How many of these places come before the end of a `long_row`."""
+    return min(n, row - first % row) if row else n

@@ -13,6 +13,8 @@ cdef class Producer:
     cdef double traffic
     # Whether it needs no scratch and gains from long blocks, as memcpy and memset do.
     cdef bint is_unbuffered
+    # The `long_row` of an operand.
+    cdef Py_ssize_t row
 
     cdef const char* make(
         self, Py_ssize_t first, Py_ssize_t n, char* spare, Scratch* scratch
@@ -22,7 +24,7 @@ cdef class Producer:
 cdef class Write(Job):
     cdef Producer producer
     cdef Layout out
-    cdef Py_ssize_t start, block
+    cdef Py_ssize_t start, block, row
     cdef bint streams
 
     cdef int run_from(self, Py_ssize_t start, Py_ssize_t end) except -1

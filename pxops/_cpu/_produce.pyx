@@ -17,13 +17,16 @@ from pxops._cpu._layout cimport (
     fetch,
     is_constant,
     is_dense,
+    long_row,
     operand,
     room,
     store,
+    within_row,
 )
 from pxops._cpu._pages cimport is_resident
 from pxops._cpu._selector cimport selector_for
-from pxops._cpu._team cimport BITS, FIRST, LARGE_BLOCK_BYTES, SECOND, TARGET, buffer, grain_for
+from pxops._cpu._team cimport BITS, BLOCK_BYTES, FIRST, LARGE_BLOCK_BYTES, SECOND, TARGET
+from pxops._cpu._team cimport buffer, grain_for
 
 import_array()
 
@@ -92,6 +95,7 @@ cdef Producer blending(Selector selector, ndarray x, ndarray y, const Box* box):
     describe(&self.y, y, box)
     _reads(self, &self.x)
     _reads(self, &self.y)
+    self.row = long_row(&self.x) or long_row(&self.y)
     self.is_unbuffered = selector.bytes != NULL and is_dense(&self.x) and is_dense(&self.y)
     return self
 
@@ -148,7 +152,7 @@ cdef class Write(Job):
         cdef char* target
         cdef char* spare
         while first < self.start + end:
-            n = min(self.start + end - first, self.block)
+            n = within_row(self.row, first, min(self.start + end - first, self.block))
             spare = buffer(scratch, TARGET)
             target = room(&self.out, first, n, spare)
             if self.streams:
@@ -171,6 +175,8 @@ cdef Write writing(Producer producer, ndarray out, const Box* box, bint streams=
     self.producer = producer
     self.block_bytes = max(producer.block_bytes, block_bytes_for(&self.out))
     self.block = self.block_bytes // producer.width
+    # Something transposed needs its many rows in a block.
+    self.row = producer.row if self.block_bytes == BLOCK_BYTES else 0
     self.streams = streams and is_dense(&self.out)
     if producer.is_unbuffered and is_dense(&self.out) and not streams:
         self.block_bytes, self.block = 0, LARGE_BLOCK_BYTES // producer.width
