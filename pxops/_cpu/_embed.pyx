@@ -94,6 +94,7 @@ cdef Embed _embedding(ndarray source, const Box* box, Py_ssize_t offset, int axi
         steps[box.axis[index]] = step
         step *= box.shape[index]
     self.start = offset * steps[axis2] if offset > 0 else -offset * steps[axis1]
+    self.arrays = source
     begin(&self.source, PyArray_BYTES(source), self.width)
     begin(&self.places, NULL, self.width)
     for index in range(box.ndim):

@@ -6,8 +6,9 @@ from pxops._cpu._selector cimport Selector, Spread
 from pxops._cpu._team cimport Job, Scratch
 
 
-# A producer borrows its arrays: whoever makes it keeps them alive.
 cdef class Producer:
+    # Keeps alive the memory that its layouts point to.
+    cdef object arrays
     cdef Py_ssize_t width, block_bytes
     # Bytes read for each place.
     cdef double traffic

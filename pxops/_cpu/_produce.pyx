@@ -61,6 +61,7 @@ cdef class Read(Producer):
 
 cdef Producer reading(ndarray source, const Box* box):
     cdef Read self = Read.__new__(Read)
+    self.arrays = source
     describe(&self.source, source, box)
     _reads(self, &self.source)
     cdef int last = self.source.ndim - 1
@@ -91,6 +92,7 @@ cdef class Blend(Producer):
 cdef Producer blending(Selector selector, ndarray x, ndarray y, const Box* box):
     cdef Blend self = Blend.__new__(Blend)
     self.selector, self.block_bytes, self.traffic = selector, selector.block_bytes, selector.traffic
+    self.arrays = x, y
     describe(&self.x, x, box)
     describe(&self.y, y, box)
     _reads(self, &self.x)
@@ -139,6 +141,7 @@ cdef class Expand(Producer):
 cdef Producer expanding(Spread selector, ndarray source, ndarray background, const Box* box):
     cdef Expand self = Expand.__new__(Expand)
     self.selector, self.available = selector, PyArray_SIZE(source)
+    self.arrays = source, background
     describe_flat(&self.source, source)
     describe(&self.background, background, box)
     _reads(self, &self.source)

@@ -41,7 +41,6 @@ cdef ndarray TRUE = np.ones((), BYTE), FALSE = np.zeros((), BYTE)
 cdef class Totals(Producer):
     """A set of totals for each part. As a producer: their sums, rounded."""
 
-    cdef ndarray memory
     cdef char* data
     cdef Py_ssize_t parts, part_bytes
     # Real numbers in an element.
@@ -150,11 +149,11 @@ cdef int sum_into(ndarray out, Producer producer, const Box* box) except -1:
     )
     cdef bint is_in_place = totals.parts == 1 and _holds_counts(out, producer, &kept)
     if is_in_place:
-        totals.memory = out
+        totals.arrays = out
         write(reading(zero_of(out.descr), &kept), out, &kept)
     else:
-        totals.memory = zeros(totals.parts * totals.part_bytes, BYTE)
-    totals.data = PyArray_BYTES(totals.memory)
+        totals.arrays = zeros(totals.parts * totals.part_bytes, BYTE)
+    totals.data = PyArray_BYTES(<ndarray>totals.arrays)
     job.groups = max(
         1, min(job.cells, job.cells * job.cell_size // STRETCH, box.size // TASK // totals.parts)
     )
