@@ -14,8 +14,9 @@ from pxops._cpu import _packing_shortcut
 from pxops._dtypes import PYTHON_NUMBERS, has_kernel, is_bfloat16
 from pxops._shapes import broadcast, integer, possible
 
-_OPERATORS = ("<", "<=", "==", "!=", ">=", ">")
+# Each operator, and the one that holds once the sides swap.
 _MIRRORED = {"<": ">", "<=": ">=", "==": "==", "!=": "!=", ">=": "<=", ">": "<"}
+_OPERATORS = tuple(_MIRRORED)
 _MAX_AXES = 64
 
 

@@ -19,9 +19,7 @@ from pxops._adapters._dask._grid import (
 from pxops._backend import DType
 from pxops._call import Call
 from pxops._dtypes import PYTHON_NUMBERS
-from pxops._shapes import (
-    require_broadcast_to,
-)
+from pxops._shapes import require_broadcast_to
 
 
 def check_options(function: str, out: Any = None, **options: Any) -> None:

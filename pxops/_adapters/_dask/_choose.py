@@ -7,12 +7,7 @@ from functools import partial
 from typing import Any
 
 import pxops as px
-from pxops._adapters._dask._arguments import (
-    check_options,
-    probe,
-    require_within,
-    stored,
-)
+from pxops._adapters._dask._arguments import check_options, probe, require_within, stored
 from pxops._adapters._dask._grid import (
     common_chunks,
     grid_shape,
@@ -24,9 +19,7 @@ from pxops._adapters._dask._grid import (
 )
 from pxops._adapters._dask._summed import gradient
 from pxops._dtypes import PYTHON_NUMBERS
-from pxops._shapes import (
-    wanted,
-)
+from pxops._shapes import wanted
 
 
 def where(condition: Any, x: Any, y: Any, /, *, out: Any = None) -> Any:

@@ -11,12 +11,7 @@ import dask.array as da
 import numpy as np
 
 import pxops as px
-from pxops._adapters._dask._arguments import (
-    check_options,
-    require_count,
-    require_within,
-    stored,
-)
+from pxops._adapters._dask._arguments import check_options, require_count, require_within, stored
 from pxops._adapters._dask._choose import masked_fill
 from pxops._adapters._dask._grid import (
     auto_chunks,
@@ -40,10 +35,7 @@ from pxops._adapters._dask._runs import (
     require_share,
     unflattened,
 )
-from pxops._shapes import (
-    axis_index,
-    replaced,
-)
+from pxops._shapes import axis_index, replaced
 
 
 def compress(condition: Any, a: Any, axis: Any = None, out: Any = None) -> Any:
@@ -118,10 +110,11 @@ def _decompress(
 
 
 def _spread(function: str, name: str, axis: int, condition: Any, span: Any, share: Any) -> Any:
-    require_share(function, name, share.shape[axis], px.count_nonzero(condition))
+    mask = px.Mask(condition)
+    require_share(function, name, share.shape[axis], mask.count)
     length = len(condition) if span.item() < 0 else span.item()
     like = np.broadcast_to(False, replaced(share.shape, axis, length))
-    return px.compress_grad(condition, like, share, axis)
+    return px.compress_grad(mask, like, share, axis)
 
 
 def compress_rows(mask: Any, a: Any, *, out: Any = None) -> Any:

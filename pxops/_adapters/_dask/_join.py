@@ -15,9 +15,7 @@ import dask.array as da
 import numpy as np
 
 import pxops as px
-from pxops._adapters._dask._arguments import (
-    check_options,
-)
+from pxops._adapters._dask._arguments import check_options
 from pxops._adapters._dask._grid import (
     common_chunks,
     grid_shape,
@@ -31,20 +29,8 @@ from pxops._adapters._dask._grid import (
     shape_of,
     shaped,
 )
-from pxops._adapters._dask._runs import (
-    block_sizes,
-    flattened,
-    in_runs,
-    recut,
-    unflattened,
-)
-from pxops._shapes import (
-    concatenated,
-    replaced,
-    stacked,
-    unstacked,
-    wanted,
-)
+from pxops._adapters._dask._runs import block_sizes, flattened, in_runs, recut, unflattened
+from pxops._shapes import concatenated, replaced, stacked, unstacked, wanted
 
 
 def _pieces(function: Any, arrays: Any, dtype: Any, casting: Any) -> list[Any]:

@@ -10,10 +10,7 @@ from typing import Any
 import numpy as np
 
 import pxops as px
-from pxops._adapters._dask._arguments import (
-    check_options,
-    padding,
-)
+from pxops._adapters._dask._arguments import check_options, padding
 from pxops._adapters._dask._grid import (
     lazy,
     mapped,
@@ -24,16 +21,9 @@ from pxops._adapters._dask._grid import (
     regridded,
     require_known,
 )
-from pxops._adapters._dask._runs import (
-    block_sizes,
-    in_runs,
-    selected_lengths,
-    sized,
-)
+from pxops._adapters._dask._runs import block_sizes, in_runs, selected_lengths, sized
 from pxops._nonzero import counted_axes
-from pxops._shapes import (
-    fixed_size,
-)
+from pxops._shapes import fixed_size
 
 _INDEX = np.dtype(np.intp)
 

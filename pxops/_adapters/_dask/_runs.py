@@ -26,6 +26,7 @@ from pxops._adapters._dask._grid import (
     Chunks,
     assembled,
     auto_chunks,
+    grid_shape,
     is_known,
     keys,
     mapped,
@@ -91,7 +92,7 @@ def unflattened(function: str, stream: Any, leading: Chunks) -> Any:
         return regridded(stream, (*leading, *stream.chunks[1:]))
     chunks = (*leading, *stream.chunks[1:])
     frame = leading + ((1,),) * (stream.ndim - 1)
-    shapes = da.empty(tuple(map(sum, frame)), dtype=bool, chunks=frame)
+    shapes = da.empty(grid_shape(frame), dtype=bool, chunks=frame)
     operands = [regridded(stream, ones(chunks)), shapes]
     return mapped(function, partial(_unmerged, len(leading)), operands, chunks, stream.dtype)
 

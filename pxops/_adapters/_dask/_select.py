@@ -12,12 +12,7 @@ import dask.array as da
 import numpy as np
 
 import pxops as px
-from pxops._adapters._dask._arguments import (
-    check_options,
-    padding,
-    probe,
-    require_count,
-)
+from pxops._adapters._dask._arguments import check_options, padding, probe, require_count
 from pxops._adapters._dask._choose import picked
 from pxops._adapters._dask._grid import (
     Chunks,
@@ -45,10 +40,7 @@ from pxops._adapters._dask._runs import (
     unflattened,
 )
 from pxops._adapters._dask._summed import gradient
-from pxops._shapes import (
-    fixed_size,
-    wanted,
-)
+from pxops._shapes import fixed_size, wanted
 
 
 def _runs(function: str, x: Any, mask: Any) -> Chunks:
