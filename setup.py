@@ -18,7 +18,7 @@ SANITIZE = os.environ.get("PXOPS_SANITIZE", "0") not in ("", "0")
 CPU = Path("pxops/_cpu")
 # The other modules reach the C core through these two.
 C_SOURCES = {
-    "_isa": ["dispatch.c", "shuffles.c", "scalar.c", "avx2.c", "neon.c"],
+    "_isa": ["dispatch.c", "shuffles.c", "scalar.c", "avx2.c", "avx512.c", "neon.c"],
     "_selector": ["broadcast_bits.c"],
 }
 # A memoryview that is passed to a function stays in memory, and its loops are then not vectorised.

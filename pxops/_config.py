@@ -14,6 +14,13 @@ from pxops._cpu import _isa, _team
 from pxops._shapes import integer
 from pxops._version import __version__
 
+# Users see this table as an extension of avx2, which it shares most of its steps with.
+_AVX512 = "avx512"
+
+
+def _isas() -> list[str]:
+    return [name for name in _isa.available() if name != _AVX512]
+
 
 def set_num_threads(n: int | None) -> None:
     """Use at most `n` threads in this process, whatever other limits say. None resets.
@@ -43,14 +50,17 @@ def get_num_threads() -> int:
 def show_config(mode: str = "stdout") -> dict[str, Any] | None:
     """Print the configuration, or return it for `mode="dicts"`.
 
+    `avx512` tells whether the `avx2` kernels are extended with AVX-512.
+
     >>> px.show_config(mode="dicts")["isa"] in ("scalar", "avx2", "neon")
     True
     """
     config = {
         "version": __version__,
         "numpy": np.__version__,
-        "isa": _isa.current(),
-        "isas": _isa.available(),
+        "isa": "avx2" if _isa.current() == _AVX512 else _isa.current(),
+        "isas": _isas(),
+        "avx512": _isa.current() == _AVX512,
         "threads": get_num_threads(),
         "openmp": _team.HAS_OPENMP,
     }
@@ -58,7 +68,7 @@ def show_config(mode: str = "stdout") -> dict[str, Any] | None:
         return config
     if mode != "stdout":
         raise ValueError(f"show_config: mode must be 'stdout' or 'dicts', got {mode!r}")
-    config["isas"] = ", ".join(_isa.available())
+    config["isas"] = ", ".join(_isas())
     if not _team.HAS_OPENMP:
         config["openmp"] = "False (built without OpenMP: every call runs on one thread)"
     for key, value in config.items():
@@ -78,8 +88,8 @@ def serial() -> Iterator[None]:
 
 def _read_environment() -> None:
     if isa := os.environ.get("PXOPS_ISA"):
-        if isa not in _isa.available():
-            raise ImportError(f"PXOPS_ISA={isa!r} is not one of this CPU's: {_isa.available()}")
+        if isa not in _isas():
+            raise ImportError(f"PXOPS_ISA={isa!r} is not one of this CPU's: {_isas()}")
         _isa.use(isa)
     if threads := os.environ.get("PXOPS_NUM_THREADS", "").strip():
         if not threads.isdecimal() or int(threads) < 1:

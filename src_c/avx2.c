@@ -1,5 +1,4 @@
-/* The kernels for x86-64 with AVX2. Only this file may use it, and only after dispatch.c's check.
- */
+/* The kernels for x86-64 with AVX2. They may run only after dispatch.c's check. */
 #include "kernels.h"
 #include "shuffles.h"
 
@@ -12,71 +11,7 @@
 #pragma GCC target("avx2,bmi,bmi2,popcnt")
 #endif
 
-#include "elementwise.h"
-
-typedef __m128i vector;
-
-PX_INLINE size_t popcount(uint64_t word) {
-    return (size_t)_mm_popcnt_u64(word);
-}
-
-PX_INLINE vector load(const void *source) {
-    return _mm_loadu_si128((const __m128i *)source);
-}
-
-PX_INLINE vector load_low(const void *source, size_t bytes) {
-    int64_t low = 0;
-    if (bytes == 16)
-        return load(source);
-    memcpy(&low, source, bytes);
-    return bytes == 8 ? _mm_cvtsi64_si128(low) : _mm_cvtsi32_si128((int)low);
-}
-
-PX_INLINE void store(void *out, vector v) {
-    _mm_storeu_si128((__m128i *)out, v);
-}
-
-PX_INLINE vector either(vector a, vector b) {
-    return _mm_or_si128(a, b);
-}
-
-PX_INLINE vector lookup(vector v, vector shuffle) {
-    return _mm_shuffle_epi8(v, shuffle);
-}
-
-PX_INLINE vector lookup_over(vector background, vector v, vector shuffle) {
-    return _mm_blendv_epi8(lookup(v, shuffle), background, shuffle);
-}
-
-PX_INLINE vector zip_low(vector a, vector b, size_t width) {
-    return width == 1   ? _mm_unpacklo_epi8(a, b)
-           : width == 2 ? _mm_unpacklo_epi16(a, b)
-           : width == 4 ? _mm_unpacklo_epi32(a, b)
-                        : _mm_unpacklo_epi64(a, b);
-}
-
-PX_INLINE vector zip_high(vector a, vector b, size_t width) {
-    return width == 1   ? _mm_unpackhi_epi8(a, b)
-           : width == 2 ? _mm_unpackhi_epi16(a, b)
-           : width == 4 ? _mm_unpackhi_epi32(a, b)
-                        : _mm_unpackhi_epi64(a, b);
-}
-
-#include "vector_steps.h"
-
-PX_INLINE __m256i load_wide(const void *source) {
-    return _mm256_loadu_si256((const __m256i *)source);
-}
-
-PX_INLINE void store_wide(void *out, __m256i v) {
-    _mm256_storeu_si256((__m256i *)out, v);
-}
-
-PX_INLINE void copy_word(char *out, const char *source, size_t width) {
-    PX_UNROLL
-    for (size_t at = 0; at < 64 * width; at += 32)
-        store_wide(out + at, load_wide(source + at));
-}
+#include "x86_steps.h"
 
 PX_INLINE __m256i equal_lanes(__m256i a, __m256i b, size_t width) {
     return width == 1   ? _mm256_cmpeq_epi8(a, b)
@@ -85,30 +20,75 @@ PX_INLINE __m256i equal_lanes(__m256i a, __m256i b, size_t width) {
                         : _mm256_cmpeq_epi64(a, b);
 }
 
-/* A bit for each element of v, which is all ones or all zeros. */
-PX_INLINE uint32_t lane_bits(__m256i v, size_t width) {
-    if (width == 1)
-        return (uint32_t)_mm256_movemask_epi8(v);
-    if (width == 2)
-        return (uint32_t)_mm_movemask_epi8(
-            _mm_packs_epi16(_mm256_castsi256_si128(v), _mm256_extracti128_si256(v, 1)));
-    if (width == 4)
-        return (uint32_t)_mm256_movemask_ps(_mm256_castsi256_ps(v));
-    uint32_t bits = (uint32_t)_mm256_movemask_pd(_mm256_castsi256_pd(v));
-    /* The widest elements are two halves, which must both be ones. */
-    bits &= width == 8 ? bits : bits >> 1;
-    return width == 8 ? bits : (bits & 1) | (bits >> 1 & 2);
+/* Integers count as signed. */
+PX_INLINE __m256i holding(__m256i a, __m256i b, px_relation relation, bool is_float, size_t width) {
+    if (is_float && width == 4) {
+        __m256 x = _mm256_castsi256_ps(a), y = _mm256_castsi256_ps(b);
+        return _mm256_castps_si256(relation == PX_LESS      ? _mm256_cmp_ps(x, y, _CMP_LT_OQ)
+                                   : relation == PX_AT_MOST ? _mm256_cmp_ps(x, y, _CMP_LE_OQ)
+                                                            : _mm256_cmp_ps(x, y, _CMP_EQ_OQ));
+    }
+    if (is_float) {
+        __m256d x = _mm256_castsi256_pd(a), y = _mm256_castsi256_pd(b);
+        return _mm256_castpd_si256(relation == PX_LESS      ? _mm256_cmp_pd(x, y, _CMP_LT_OQ)
+                                   : relation == PX_AT_MOST ? _mm256_cmp_pd(x, y, _CMP_LE_OQ)
+                                                            : _mm256_cmp_pd(x, y, _CMP_EQ_OQ));
+    }
+    if (relation == PX_LESS)
+        return width == 1   ? _mm256_cmpgt_epi8(b, a)
+               : width == 2 ? _mm256_cmpgt_epi16(b, a)
+               : width == 4 ? _mm256_cmpgt_epi32(b, a)
+                            : _mm256_cmpgt_epi64(b, a);
+    return equal_lanes(a, b, width);
 }
 
-#include "avx2_compare.h"
+/* The bits of 32 elements, each all ones or all zeros, in `width` vectors. Narrowing them to bytes
+ * first is 10 to 20% faster in cache than a movemask for each vector. */
+PX_INLINE uint32_t narrowed_bits(__m256i *v, size_t width) {
+    PX_UNROLL
+    for (size_t count = width / 2; count; count /= 2) {
+        PX_UNROLL
+        for (size_t i = 0; i < count; i++)
+            v[i] = _mm256_permute4x64_epi64(_mm256_packs_epi16(v[2 * i], v[2 * i + 1]), 0xd8);
+    }
+    return (uint32_t)_mm256_movemask_epi8(v[0]);
+}
+
+PX_INLINE uint64_t compare_word(const char *a, const char *b, px_relation relation,
+                                px_numbers numbers, size_t width) {
+    /* Flipping the top bits puts unsigned integers in signed order. */
+    uint64_t tops = PX_ONES / px_low_bits(8 * width) << (8 * width - 1), word = 0;
+    const __m256i bias = _mm256_set1_epi64x(numbers == PX_UNSIGNED ? (int64_t)tops : 0);
+    PX_UNROLL
+    for (size_t half = 0; half < 64; half += 32) {
+        __m256i holds[8];
+        PX_UNROLL
+        for (size_t i = 0; i < width; i++) {
+            __m256i x = _mm256_xor_si256(load_wide(a + half * width + 32 * i), bias);
+            __m256i y = _mm256_xor_si256(load_wide(b + half * width + 32 * i), bias);
+            holds[i] = holding(x, y, relation, numbers == PX_FLOAT, width);
+        }
+        word |= (uint64_t)narrowed_bits(holds, width) << half;
+    }
+    return word;
+}
+
+#include "compare_loops.h"
 
 PX_INLINE uint64_t pack_word(const char *source, uint64_t significant, size_t width) {
     const __m256i keep = _mm256_set1_epi64x((int64_t)significant);
     uint64_t zeros = 0;
     PX_UNROLL
-    for (size_t i = 0; i < 64; i += 32 / width) {
-        __m256i v = _mm256_and_si256(load_wide(source + i * width), keep);
-        zeros |= (uint64_t)lane_bits(equal_lanes(v, _mm256_setzero_si256(), width), width) << i;
+    for (size_t half = 0; half < 64; half += 32) {
+        __m256i are_zero[16];
+        PX_UNROLL
+        for (size_t i = 0; i < width; i++) {
+            __m256i v = _mm256_and_si256(load_wide(source + half * width + 32 * i), keep);
+            /* The widest elements are two halves, which must both be zero. */
+            v = width == 16 ? _mm256_or_si256(v, _mm256_shuffle_epi32(v, 0x4e)) : v;
+            are_zero[i] = equal_lanes(v, _mm256_setzero_si256(), width);
+        }
+        zeros |= (uint64_t)narrowed_bits(are_zero, width) << half;
     }
     return ~zeros;
 }
@@ -201,17 +181,6 @@ PX_INLINE void index_word(int64_t *out, uint64_t word, int64_t first) {
         out += popcount(word >> i & 255);
         base = _mm256_add_epi64(base, _mm256_set1_epi64x(8));
     }
-}
-
-static void stream(char *out, const char *source, size_t bytes) {
-    size_t at = px_min((0 - (uintptr_t)out) % 64, bytes);
-    memcpy(out, source, at);
-    for (; at + 64 <= bytes; at += 64) {
-        _mm256_stream_si256((__m256i *)(out + at), load_wide(source + at));
-        _mm256_stream_si256((__m256i *)(out + at + 32), load_wide(source + at + 32));
-    }
-    memcpy(out + at, source + at, bytes - at);
-    _mm_sfence();
 }
 
 #define TABLE px_avx2_kernels

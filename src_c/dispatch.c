@@ -2,7 +2,7 @@
 #include "kernels.h"
 #include "shuffles.h"
 
-extern const px_kernels px_scalar_kernels, px_avx2_kernels, px_neon_kernels;
+extern const px_kernels px_scalar_kernels, px_avx2_kernels, px_avx512_kernels, px_neon_kernels;
 
 #ifdef PX_HAS_AVX2
 static bool has_avx2(void) {
@@ -20,6 +20,23 @@ static bool has_avx2(void) {
            __builtin_cpu_supports("bmi") && __builtin_cpu_supports("bmi2");
 #endif
 }
+
+/* VBMI2 packs bytes. It also leaves out the first CPUs with AVX-512, whose clock drops under it. */
+static bool has_avx512(void) {
+#ifdef _MSC_VER
+    int extended[4];
+    __cpuidex(extended, 7, 0);
+    const unsigned f_dq_bw_vl = 1u << 16 | 1u << 17 | 1u << 30 | 1u << 31;
+    const int vbmi_vbmi2_vpopcntdq = 1 << 1 | 1 << 6 | 1 << 14;
+    return (_xgetbv(0) & 0xe6) == 0xe6 && ((unsigned)extended[1] & f_dq_bw_vl) == f_dq_bw_vl &&
+           (extended[2] & vbmi_vbmi2_vpopcntdq) == vbmi_vbmi2_vpopcntdq;
+#else
+    return __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
+           __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vl") &&
+           __builtin_cpu_supports("avx512vbmi") && __builtin_cpu_supports("avx512vbmi2") &&
+           __builtin_cpu_supports("avx512vpopcntdq");
+#endif
+}
 #endif
 
 size_t px_available_kernels(const px_kernels **tables) {
@@ -29,6 +46,8 @@ size_t px_available_kernels(const px_kernels **tables) {
 #if defined(PX_HAS_AVX2)
     if (has_avx2())
         tables[count++] = &px_avx2_kernels;
+    if (has_avx2() && has_avx512())
+        tables[count++] = &px_avx512_kernels;
 #elif defined(PX_HAS_NEON)
     tables[count++] = &px_neon_kernels;
 #endif

@@ -51,6 +51,14 @@ PX_INLINE void index_each(int64_t *out, uint64_t word, int64_t first) {
         *out++ = first + (int64_t)px_lowest(word);
 }
 
+/* Three at a time whether or not the word has them, since a branch for each is often missed. */
+PX_INLINE void places_each(uint16_t *out, uint64_t word, size_t first) {
+    do {
+        for (size_t i = 0; i < 3; i++, word &= word - 1)
+            *out++ = (uint16_t)(first + px_lowest(word | (uint64_t)1 << 63));
+    } while (word);
+}
+
 /* A transpose takes this many rows of one column before the next, to use whole cache lines. */
 PX_INLINE size_t band(size_t width) {
     return width < 4 ? 128 / width : 32;

@@ -73,7 +73,7 @@ typedef struct {
 
 /* Fills `tables` with those that this CPU can run, the portable one first and the best last, and
  * returns their number. Call it once, before any kernel. */
-#define PX_MAX_ISAS 2
+#define PX_MAX_ISAS 3
 size_t px_available_kernels(const px_kernels **tables);
 
 #endif

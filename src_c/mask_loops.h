@@ -5,8 +5,18 @@
 /* How far those steps may write (compress, index) or read (expand) past their last element. */
 #define OVERRUN_BYTES 64
 
+/* Steps that gain from vectors only with a mask of lanes. Tails touch nothing beyond their end. */
+#ifndef HAS_MASKED_STEPS
+#define places_word places_each
+#define pack_tail pack_each
+#define blend_tail blend_each
+#define compress_tail compress_each
+#define expand_tail expand_each
+#define HAS_MASKED_STEPS false
+#endif
+
 /* Below one set bit in this many, visiting the set bits beats shuffling every element. */
-#define SPARSE 16
+#define SPARSE 32
 
 static size_t count_bits(const uint64_t *bits, size_t n) {
     size_t count = 0, i = 0;
@@ -18,6 +28,23 @@ static size_t count_bits(const uint64_t *bits, size_t n) {
     return count;
 }
 
+#define BATCH 4096
+typedef uint16_t batch_places[BATCH + 64];
+
+/* Where the set bits lie among the first BATCH of n. Listing them before any element is touched
+ * avoids missed branches between the loads: 1 in 100 is selected twice as fast. */
+static size_t list_places(batch_places places, const uint64_t *bits, size_t n) {
+    size_t found = 0, i = 0;
+    for (n = px_min(n, BATCH); i + 64 <= n; i += 64) {
+        places_word(places + found, bits[i / 64], i);
+        found += popcount(bits[i / 64]);
+    }
+    if (i == n)
+        return found;
+    places_word(places + found, px_word_at(bits, i, n), i);
+    return found + popcount(px_word_at(bits, i, n));
+}
+
 PX_INLINE void pack(uint64_t *bits, const char *source, size_t n, uint64_t significant,
                     size_t width) {
     for (size_t step = 0; step < n / 64; step++) {
@@ -25,16 +52,15 @@ PX_INLINE void pack(uint64_t *bits, const char *source, size_t n, uint64_t signi
         bits[word] = pack_word(source + word * 64 * width, significant, width);
     }
     if (n % 64)
-        bits[n / 64] = pack_each(source + n / 64 * 64 * width, n % 64, significant, width);
+        bits[n / 64] = pack_tail(source + n / 64 * 64 * width, n % 64, significant, width);
 }
 
 /* A uniform word reads one side only, and in place it touches nothing. */
 PX_INLINE void blend_or_copy(char *out, uint64_t word, const char *x, const char *y, size_t width) {
-    const char *side = word ? x : y;
-    if (word + 1 > 1 || (width == 1 && side != out))
+    if ((width == 1 && out != x && out != y) || word + 1 > 1)
         blend_word(out, word, x, y, width);
-    else if (side != out)
-        copy_word(out, side, width);
+    else if ((word ? x : y) != out)
+        copy_word(out, word ? x : y, width);
 }
 
 PX_INLINE void blend(char *out, const uint64_t *bits, px_operand x, px_operand y, size_t n,
@@ -42,7 +68,7 @@ PX_INLINE void blend(char *out, const uint64_t *bits, px_operand x, px_operand y
     for (; n >= 64; n -= 64, bits++, out += 64 * width, x.data += x.step, y.data += y.step)
         blend_or_copy(out, *bits, x.data, y.data, width);
     if (n)
-        blend_each(out, *bits, x.data, y.data, n, width);
+        blend_tail(out, *bits, x.data, y.data, n, width);
 }
 
 /* Reading the condition amid the operands beats packing a block first: on Zen 3 by 5% for elements
@@ -52,16 +78,35 @@ PX_INLINE void blend_by_bytes(char *out, const char *bytes, px_operand x, px_ope
     for (; n >= 64; n -= 64, bytes += 64, out += 64 * width, x.data += x.step, y.data += y.step)
         blend_or_copy(out, pack_word(bytes, PX_ONES, 1), x.data, y.data, width);
     if (n)
-        blend_each(out, pack_each(bytes, n, PX_ONES, 1), x.data, y.data, n, width);
+        blend_tail(out, pack_tail(bytes, n, PX_ONES, 1), x.data, y.data, n, width);
+}
+
+/* Masked steps are as fast as a copy, and asking costs them 30 to 60% at 99 set bits in 100. */
+PX_INLINE bool is_copied(uint64_t word) {
+    return !HAS_MASKED_STEPS && word == PX_ONES;
+}
+
+PX_INLINE void compress_sparse(char *out, const uint64_t *bits, const char *source, size_t n,
+                               size_t width) {
+    batch_places places;
+    for (size_t first = 0; first < n; first += BATCH) {
+        size_t found = list_places(places, bits + first / 64, n - first);
+        for (size_t i = 0; i < found; i++, out += width)
+            memcpy(out, source + (first + places[i]) * width, width);
+    }
 }
 
 PX_INLINE void compress(char *out, const uint64_t *bits, const char *source, size_t count, size_t n,
                         size_t width) {
     size_t i = 0, left = count * width;
-    for (; i + 64 <= n && count * SPARSE >= n; i += 64) {
+    if (count * SPARSE < n) {
+        compress_sparse(out, bits, source, n, width);
+        return;
+    }
+    for (; i + 64 <= n; i += 64) {
         uint64_t word = bits[i / 64];
         size_t bytes = popcount(word) * width;
-        if (word == PX_ONES)
+        if (is_copied(word))
             copy_word(out, source + i * width, width);
         else if (bytes + OVERRUN_BYTES > left)
             break;
@@ -72,42 +117,65 @@ PX_INLINE void compress(char *out, const uint64_t *bits, const char *source, siz
     }
     for (; left; i += 64) {
         uint64_t word = px_word_at(bits, i, n);
-        compress_each(out, word, source + i * width, width);
+        compress_tail(out, word, source + i * width, width);
         out += popcount(word) * width;
         left -= popcount(word) * width;
+    }
+}
+
+/* In place, this leaves most cache lines alone. */
+PX_INLINE void expand_sparse(char *out, const uint64_t *bits, const char *source,
+                             px_operand background, size_t n, size_t width) {
+    batch_places places;
+    for (size_t first = 0; first < n; first += BATCH) {
+        size_t i = first, end = out == background.data ? first : px_min(first + BATCH, n);
+        for (; i + 64 <= end; i += 64)
+            copy_word(out + i * width, background.data + i / 64 * background.step, width);
+        if (i < end)
+            memcpy(out + i * width, background.data + i / 64 * background.step, (end - i) * width);
+        size_t found = list_places(places, bits + first / 64, n - first);
+        for (i = 0; i < found; i++, source += width)
+            memcpy(out + (first + places[i]) * width, source, width);
     }
 }
 
 PX_INLINE void expand(char *out, const uint64_t *bits, const char *source, px_operand background,
                       size_t count, size_t n, size_t width) {
     size_t left = count * width;
-    /* In place, a sparse mask leaves most cache lines alone. */
-    bool visits = out == background.data && count * SPARSE < n;
+    if (count * SPARSE < n) {
+        expand_sparse(out, bits, source, background, n, width);
+        return;
+    }
     for (; n >= 64; n -= 64, bits++, out += 64 * width, background.data += background.step) {
         uint64_t word = *bits;
         size_t bytes = popcount(word) * width;
-        if (word == PX_ONES) {
+        if (is_copied(word))
             copy_word(out, source, width);
-        } else if (word && !visits && bytes + OVERRUN_BYTES <= left) {
+        else if (word && bytes + OVERRUN_BYTES <= left)
             expand_word(out, word, source, background.data, width);
-        } else {
-            if (out != background.data)
-                copy_word(out, background.data, width);
-            expand_each(out, word, source, out, 64, width);
-        }
+        else if (word)
+            expand_tail(out, word, source, background.data, 64, width);
+        else if (out != background.data)
+            copy_word(out, background.data, width);
         source += bytes;
         left -= bytes;
     }
     if (n)
-        expand_each(out, *bits & px_low_bits(n), source, background.data, n, width);
+        expand_tail(out, *bits & px_low_bits(n), source, background.data, n, width);
 }
 
 static void indices(int64_t *out, const uint64_t *bits, int64_t first, size_t count, size_t n) {
-    bool is_dense = count * SPARSE >= n;
-    for (size_t i = 0; count; i += 64) {
+    batch_places places;
+    bool lists = HAS_MASKED_STEPS || count * 16 < n;
+    for (size_t i = 0; lists && i < n; i += BATCH) {
+        size_t found = list_places(places, bits + i / 64, n - i);
+        for (size_t j = 0; j < found; j++)
+            *out++ = first + (int64_t)(i + places[j]);
+    }
+    for (size_t i = 0; !lists && count; i += 64) {
         uint64_t word = px_word_at(bits, i, n);
         size_t found = popcount(word);
-        if (is_dense && word && found + OVERRUN_BYTES / sizeof *out <= count)
+        if (word && found + OVERRUN_BYTES / sizeof *out <= count)
             index_word(out, word, first + (int64_t)i);
         else
             index_each(out, word, first + (int64_t)i);

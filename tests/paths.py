@@ -40,7 +40,8 @@ def running(path):
         _isa.use(path.isa)
         px.set_num_threads(path.threads)
         _team.force(path.threads is not None)
-        assert px.show_config(mode="dicts")["isa"] == path.isa
+        config = px.show_config(mode="dicts")
+        assert ("avx512" if config["avx512"] else config["isa"]) == path.isa
         if path.threads:
             assert team_of(px.Mask, np.ones(3 * BLOCK, bool)) == path.threads
         with mock.patch.dict(os.environ, PXOPS_STRICT="1"):

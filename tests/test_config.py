@@ -53,19 +53,23 @@ def test_show_config(capsys):
 
 
 def test_the_best_isa_is_the_default():
-    chosen = printed(CONFIG)["isa"]
+    config = printed(CONFIG)
+    chosen = config["isa"]
     assert chosen != "scalar" or ISAS == ("scalar",)
     cpuinfo = Path("/proc/cpuinfo")
     if platform.machine() in ("aarch64", "arm64"):
         assert chosen == "neon"
     elif cpuinfo.exists():
-        assert chosen == ("avx2" if "avx2" in cpuinfo.read_text().split() else "scalar")
+        flags = set(cpuinfo.read_text().split())
+        assert chosen == ("avx2" if "avx2" in flags else "scalar")
+        assert config["avx512"] is ({"avx512_vbmi2", "avx512_vpopcntdq"} <= flags)
 
 
-@pytest.mark.parametrize("isa", ISAS)
+@pytest.mark.parametrize("isa", px.show_config(mode="dicts")["isas"])
 def test_variables_set_the_isa_and_the_threads(isa):
     config = printed(CONFIG, PXOPS_ISA=isa, PXOPS_NUM_THREADS="3", OMP_NUM_THREADS="1")
     assert (config["isa"], config["threads"]) == (isa, 3 if _team.HAS_OPENMP else 1)
+    assert config["avx512"] is False
 
 
 @pytest.mark.parametrize(

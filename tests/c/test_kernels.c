@@ -5,7 +5,7 @@
 
 #include "kernels.h"
 
-enum { MAX_N = 700, MAX_COLUMNS = 35, BYTES = 64 * 1024 };
+enum { MAX_N = 8500, MAX_COLUMNS = 35, BYTES = 1024 * 1024 };
 
 static const px_kernels *tables[PX_MAX_ISAS];
 static uint64_t bits[MAX_N / 64 + 1];
@@ -40,7 +40,7 @@ static void test_masked(const px_kernels *tested, size_t w, size_t n, unsigned p
     static char truths[MAX_N * 16];
     memset(bits, 0, sizeof bits);
     memset(truths, 0, sizeof truths);
-    for (size_t i = 0; i < MAX_N; i++) {
+    for (size_t i = 0; i < px_min(n + 64, MAX_N); i++) {
         if (random_word() % 100 < percent) {
             bits[i / 64] |= (uint64_t)1 << i % 64;
             truths[i * width + random_word() % width] = (char)(1 << random_word() % 8);
@@ -111,7 +111,7 @@ int main(void) {
         for (int64_t length = 1; length < 2 * PX_UNRAVEL_LIMIT; length++)
             test_unravel(tables[isa], length);
         for (size_t w = 0; isa && w < 5; w++) {
-            for (size_t n = 0; n < MAX_N; n += n < 200 ? 1 : 29)
+            for (size_t n = 0; n < MAX_N; n += n < 200 ? 1 : n < 700 ? 29 : 1111)
                 for (size_t p = 0; p < sizeof percents / sizeof *percents; p++)
                     test_masked(tables[isa], w, n, percents[p]);
             for (size_t count = 1; count <= MAX_COLUMNS; count++)

@@ -1,0 +1,44 @@
+/* Comparisons straight to bits. The including file defines compare_word, which for integers gets
+ * only PX_LESS and PX_EQUAL. The portable loops are held to SSE2 on x86-64, and go through bytes:
+ * in cache they take two to four times as long as NumPy's. */
+
+PX_INLINE void compare_words(uint64_t *bits, px_operand a, px_operand b, size_t words,
+                             px_relation relation, px_numbers numbers, uint64_t flip,
+                             size_t width) {
+    for (size_t step = 0; step < words; step++) {
+        size_t at = width < 4 ? step : px_by_turns(step, words);
+        const char *x = a.data + at * a.step, *y = b.data + at * b.step;
+        bits[at] = compare_word(x, y, relation, numbers, width) ^ flip;
+    }
+}
+
+PX_INLINE void compare_sized(uint64_t *bits, px_operand a, px_operand b, size_t words,
+                             px_relation relation, px_numbers numbers, size_t width) {
+    uint64_t flip = relation == PX_UNEQUAL ? PX_ONES : 0;
+    bool is_float = numbers == PX_FLOAT && width >= 4;
+    px_numbers integers = numbers == PX_UNSIGNED ? PX_UNSIGNED : PX_SIGNED;
+    if (is_float && relation == PX_LESS)
+        compare_words(bits, a, b, words, PX_LESS, PX_FLOAT, 0, width);
+    else if (is_float && relation == PX_AT_MOST)
+        compare_words(bits, a, b, words, PX_AT_MOST, PX_FLOAT, 0, width);
+    else if (is_float)
+        compare_words(bits, a, b, words, PX_EQUAL, PX_FLOAT, flip, width);
+    else if (relation == PX_LESS)
+        compare_words(bits, a, b, words, PX_LESS, integers, 0, width);
+    else if (relation == PX_AT_MOST)
+        compare_words(bits, b, a, words, PX_LESS, integers, PX_ONES, width);
+    else
+        compare_words(bits, a, b, words, PX_EQUAL, PX_SIGNED, flip, width);
+}
+
+static void compare(uint64_t *bits, px_operand a, px_operand b, size_t words, px_relation relation,
+                    px_numbers numbers, size_t width) {
+    if (width == 1)
+        compare_sized(bits, a, b, words, relation, numbers, 1);
+    else if (width == 2)
+        compare_sized(bits, a, b, words, relation, numbers, 2);
+    else if (width == 4)
+        compare_sized(bits, a, b, words, relation, numbers, 4);
+    else
+        compare_sized(bits, a, b, words, relation, numbers, 8);
+}
