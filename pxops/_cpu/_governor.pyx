@@ -12,8 +12,10 @@ from pxops._cpu._system import spare_seconds
 # gains only amid a streak of calls, which keeps the workers awake.
 cdef double LONE_JOB_BYTES = 4 << 20
 cdef double STREAK_GAP = 100e-6, STREAK_LENGTH = 500e-6
-# Past gains excuse this many seconds of loss, so that a stray delay does not end the threading.
-cdef double FIRST_CREDIT = 0.5e-3, MAX_CREDIT = 5e-3
+# Each trial may lose this many seconds: its first regions wake the workers and fill their caches.
+cdef double TRIAL_CREDIT = 0.5e-3
+# Past gains excuse up to this much, so that a stray delay does not end the threading.
+cdef double MAX_CREDIT = 5e-3
 # A loss is repaid by this many times as much serial work, and by twice more if it comes again.
 cdef double REPAYMENT = 20
 cdef double MAX_BACKOFF = 32
@@ -21,7 +23,7 @@ cdef double MAX_BACKOFF = 32
 cdef double LOOK_INTERVAL = 0.1
 
 cdef double _last_end = 0, _streak_start = 0
-cdef double _credit = FIRST_CREDIT, _debt = 0, _backoff = 0.5
+cdef double _credit = TRIAL_CREDIT, _debt = 0, _backoff = 0.5
 cdef double _looked_at = 0, _spare_then = 0
 cdef int _free_cpus = 1
 
@@ -60,5 +62,5 @@ cdef void record_region(double start, double end, double serial_seconds) noexcep
         _credit, _backoff = MAX_CREDIT, 0.5
     elif _credit < 0:
         _backoff = min(2 * _backoff, MAX_BACKOFF)
-        _debt = -_credit * REPAYMENT * _backoff
-        _credit, _looked_at, _free_cpus = 0, 0, 1
+        _debt = (TRIAL_CREDIT - _credit) * REPAYMENT * _backoff
+        _credit, _looked_at, _free_cpus = TRIAL_CREDIT, 0, 1
