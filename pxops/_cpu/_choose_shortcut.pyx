@@ -16,7 +16,7 @@ cimport pxops._cpu._direct as _direct
 cimport pxops._cpu._produce as _produce
 from pxops._cpu._arrays cimport TIME, kind_of, new_array, new_fortran_array, new_like, zero_of
 from pxops._cpu._box cimport Box
-from pxops._cpu._direct cimport is_small, is_small_or_scalar
+from pxops._cpu._direct cimport is_small
 from pxops._cpu._plain cimport (
     as_condition,
     as_operand,
@@ -29,7 +29,7 @@ from pxops._cpu._plain cimport (
     runs_in_c_order,
     widen,
 )
-from pxops._cpu._produce cimport Producer, blending, write_both, writing
+from pxops._cpu._produce cimport Producer, blending, is_worth_streaming, write_both, writing
 from pxops._cpu._selector cimport Selector, packed_spread
 from pxops._cpu._sum cimport sum_into
 
@@ -66,8 +66,7 @@ cdef object _blend(condition, ndarray x, ndarray y, const Box* box, out):
         and is_apart_or_same(out, y)
     ):
         return None
-    cdef Py_ssize_t n = box.size
-    if is_small(n, condition) and is_small_or_scalar(n, x) and is_small_or_scalar(n, y):
+    if _direct.can_blend(box.size, condition, x, y) and not is_worth_streaming(x, y, <ndarray>out):
         _direct.blend(condition, x, y, <ndarray>out)
     else:
         _produce.blend(condition, x, y, <ndarray>out)

@@ -1,5 +1,6 @@
-"""Small contiguous calls, straight to a C kernel: no job, no scratch from the heap, no threads."""
+"""Contiguous calls, straight to a C kernel: no layouts, and no scratch from the heap."""
 
+cimport cython
 from libc.stdint cimport int64_t, uint64_t
 from libc.string cimport memcpy
 from numpy cimport PyArray_BYTES, PyArray_IS_C_CONTIGUOUS, PyArray_ITEMSIZE, PyArray_SIZE
@@ -9,6 +10,7 @@ cimport pxops._cpu._team as _team
 from pxops._cpu._arrays cimport new_array, significant_bits
 from pxops._cpu._bits cimport combine_words, unwritten
 from pxops._cpu._isa cimport Operand, kernels, width_index
+from pxops._cpu._team cimport Job, Scratch, grain_for
 
 import_array()
 
@@ -19,13 +21,15 @@ cdef enum:
     CONSTANT_WORDS = 128
 
 
-cdef bint is_small(Py_ssize_t n, operand) noexcept:
-    """Whether an array or bits are n contiguous elements, and few enough."""
-    if n > SMALL or _team.is_forced:
-        return False
+cdef bint _is_flat(Py_ssize_t n, operand) noexcept:
+    """Whether an array or bits are n contiguous elements."""
     if type(operand) is ndarray:
         return PyArray_IS_C_CONTIGUOUS(<ndarray>operand) and PyArray_SIZE(<ndarray>operand) == n
     return (<Packed>operand).size == n
+
+
+cdef bint is_small(Py_ssize_t n, operand) noexcept:
+    return n <= SMALL and not _team.is_forced and _is_flat(n, operand)
 
 
 cdef bint is_small_or_scalar(Py_ssize_t n, ndarray operand) noexcept:
@@ -56,14 +60,52 @@ cdef Operand _operand(ndarray array, Py_ssize_t n, uint64_t* spare) noexcept:
     return Operand(<char*>spare, 0)
 
 
-cdef void blend(condition, ndarray x, ndarray y, ndarray out) noexcept:
+@cython.final
+cdef class FlatBlend(Job):
+    """So few fields save over a microsecond: each worker fetches them from the caller's cache."""
+
+    cdef char* out
+    cdef const char* bytes
+    cdef const uint64_t* bits
+    cdef Operand x, y
+    cdef Py_ssize_t width
+
+    cdef void work(self, Py_ssize_t begin, Py_ssize_t end, Scratch* scratch) noexcept nogil:
+        cdef Operand x = Operand(self.x.data + begin // 64 * self.x.step, self.x.step)
+        cdef Operand y = Operand(self.y.data + begin // 64 * self.y.step, self.y.step)
+        cdef char* out = self.out + begin * self.width
+        cdef size_t width = width_index(self.width)
+        if self.bytes:
+            kernels.blend_by_bytes[width](out, self.bytes + begin, x, y, end - begin)
+        else:
+            kernels.blend[width](out, self.bits + begin // 64, x, y, end - begin)
+
+
+cdef bint can_blend(Py_ssize_t n, condition, ndarray x, ndarray y) noexcept:
+    if type(condition) is ndarray and PyArray_ITEMSIZE(<ndarray>condition) > 1 and n > SMALL:
+        return False
+    return (
+        _is_flat(n, condition)
+        and (PyArray_SIZE(x) == 1 or _is_flat(n, x))
+        and (PyArray_SIZE(y) == 1 or _is_flat(n, y))
+    )
+
+
+cdef int blend(condition, ndarray x, ndarray y, ndarray out) except -1:
     cdef uint64_t[WORDS] spare
     cdef uint64_t[CONSTANT_WORDS] first, second
-    cdef Py_ssize_t n = PyArray_SIZE(out)
-    cdef const uint64_t* bits = _bits(condition, n, spare)
-    kernels.blend[width_index(PyArray_ITEMSIZE(out))](
-        PyArray_BYTES(out), bits, _operand(x, n, first), _operand(y, n, second), n
-    )
+    cdef Py_ssize_t n = PyArray_SIZE(out), width = PyArray_ITEMSIZE(out)
+    cdef Operand a = _operand(x, n, first), b = _operand(y, n, second)
+    if is_small(n, out):
+        kernels.blend[width_index(width)](PyArray_BYTES(out), _bits(condition, n, spare), a, b, n)
+        return 0
+    cdef FlatBlend job = FlatBlend.__new__(FlatBlend)
+    job.out, job.x, job.y, job.width = PyArray_BYTES(out), a, b, width
+    if type(condition) is ndarray and PyArray_ITEMSIZE(<ndarray>condition) == 1:
+        job.bytes = PyArray_BYTES(<ndarray>condition)
+    else:
+        job.bits = _bits(condition, n, spare)
+    return job.run(n, grain_for(4096), n * (1 + width + (a.step + b.step) / 64.0))
 
 
 cdef ndarray compress(condition, ndarray source):

@@ -37,6 +37,7 @@ cdef Producer expanding(Spread selector, ndarray source, ndarray background, con
 cdef Write writing(Producer producer, ndarray out, const Box* box, bint streams=*)
 cdef int write(Producer producer, ndarray out, const Box* box) except -1
 cdef int write_both(Write first, Write second, Py_ssize_t size) except -1
+cdef bint is_worth_streaming(ndarray x, ndarray y, ndarray out) noexcept
 
 cpdef void copy(ndarray source, ndarray out) except *
 cpdef void blend(condition, ndarray x, ndarray y, ndarray out) except *

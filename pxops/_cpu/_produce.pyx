@@ -218,7 +218,7 @@ cpdef void copy(ndarray source, ndarray out) except *:
     write(reading(source, &box), out, &box)
 
 
-cdef bint _is_worth_streaming(ndarray x, ndarray y, ndarray out) noexcept:
+cdef bint is_worth_streaming(ndarray x, ndarray y, ndarray out) noexcept:
     cdef Py_ssize_t size = PyArray_NBYTES(out)
     return (
         size >= STREAMED_BYTES
@@ -236,4 +236,4 @@ cpdef void blend(condition, ndarray x, ndarray y, ndarray out) except *:
     else:
         in_memory_order(&box, out)
     cdef Producer producer = blending(selector_for(condition, &box), x, y, &box)
-    writing(producer, out, &box, _is_worth_streaming(x, y, out)).run_from(0, box.size)
+    writing(producer, out, &box, is_worth_streaming(x, y, out)).run_from(0, box.size)

@@ -41,10 +41,11 @@ cdef int _quota = min(_system.quota() or PX_MAX_TEAM, PX_MAX_TEAM), _last_team_s
 
 
 # A thread's own stretch of chunks. Neighbouring chunks share pages and prefetched lines, so it
-# takes from other stretches only when its own is done.
+# takes from other stretches only when its own is done, and from their far end: two threads that
+# fault in one huge page both zero it.
 cdef struct Stretch:
-    int64_t next, end
-    char padding[112]
+    int64_t begin, end, taken, stolen
+    char padding[96]
 
 
 cdef struct Region:
@@ -164,7 +165,8 @@ cdef int _run_threaded(
     region.stretches = <Stretch*>_aligned(memory)
     region.memory = <char*>(region.stretches + team)
     for lane in range(team):
-        region.stretches[lane].next = region.chunks * lane // team
+        region.stretches[lane].begin = region.chunks * lane // team
+        region.stretches[lane].taken = region.stretches[lane].stolen = 0
         region.stretches[lane].end = region.chunks * (lane + 1) // team
     with nogil:
         if not px_has_stale_pool():
@@ -200,12 +202,14 @@ cdef void _run_lane(Region* region, int lane) noexcept nogil:
     cdef int other
     for other in range(region.team):
         stretch = &region.stretches[(lane + other) % region.team]
-        index = px_fetch_add(&stretch.next, 1)
-        while index < stretch.end:
+        while px_fetch_add(&stretch.taken, 1) < stretch.end - stretch.begin:
+            if other:
+                index = stretch.end - 1 - px_fetch_add(&stretch.stolen, 1)
+            else:
+                index = stretch.begin + done
             begin = index * region.chunk
             (<Job>region.job).work(begin, min(begin + region.chunk, region.total), &scratch)
             done += 1
-            index = px_fetch_add(&stretch.next, 1)
     if lane == 0:
         region.own_chunks, region.own_seconds = done, px_now() - start
         _last_team_size = px_team_size()
