@@ -64,6 +64,37 @@ PX_INLINE size_t band(size_t width) {
     return width < 4 ? 128 / width : 32;
 }
 
+PX_INLINE void prefetch_run(const char *base, ptrdiff_t offset, size_t bytes) {
+    for (size_t at = 0; at < bytes - 1; at += 64)
+        px_prefetch(base, offset + (ptrdiff_t)at);
+    px_prefetch(base, offset + (ptrdiff_t)bytes - 1);
+}
+
+/* The hardware follows neither many columns nor rows far apart. So a transpose asks for what comes
+ * next, a little with each column. Beyond the cache that is 2 to 3 times as fast, and within it up
+ * to a quarter slower. */
+typedef struct {
+    bool for_rows, for_columns;
+    size_t rows_per_column;
+} lookahead;
+
+PX_INLINE lookahead plan_lookahead(ptrdiff_t stride, size_t k, size_t n, size_t width) {
+    bool for_columns = (k > 16 || k * width >= 64) && n >= band(width);
+    bool for_rows = for_columns || (k && n > band(width) && (stride > 128 || stride < -128));
+    return (lookahead){for_rows, for_columns, for_rows ? (band(width) - 1) / k + 1 : 0};
+}
+
+/* For columns j to `end` of the band that starts at row `first`. */
+PX_INLINE void look_ahead(lookahead plan, const char *rows, ptrdiff_t stride, char *const *columns,
+                          size_t k, size_t first, size_t j, size_t end, size_t width) {
+    const size_t next = first + band(width), share = plan.rows_per_column;
+    for (size_t i = j * share; plan.for_rows && i < px_min(end * share, band(width)); i++)
+        prefetch_run(rows, (ptrdiff_t)(next + i) * stride, k * width);
+    for (; plan.for_columns && j < end; j++)
+        for (size_t at = 0; at < band(width) * width; at += 64)
+            px_prefetch(columns[j], (ptrdiff_t)((next + band(width)) * width + at));
+}
+
 PX_INLINE void move(char *row, char *column, size_t bytes, bool to_rows) {
     memcpy(to_rows ? row : column, to_rows ? column : row, bytes);
 }
@@ -71,10 +102,12 @@ PX_INLINE void move(char *row, char *column, size_t bytes, bool to_rows) {
 /* An interleave or a deinterleave, from row `first` on. */
 PX_INLINE void transpose_each(char *rows, ptrdiff_t stride, char *const *columns, size_t k,
                               size_t first, size_t n, size_t width, bool to_rows) {
+    const lookahead plan = plan_lookahead(stride, k, n - first, width);
     for (; first < n; first += band(width)) {
         size_t last = px_min(first + band(width), n);
         for (size_t j = 0; j < k; j++) {
             char *column = columns[j];
+            look_ahead(plan, rows, stride, columns, k, first, j, j + 1, width);
             for (size_t i = first; i < last; i++)
                 move(rows + (ptrdiff_t)i * stride + j * width, column + i * width, width, to_rows);
         }

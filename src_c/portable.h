@@ -67,6 +67,16 @@ PX_INLINE size_t px_by_turns(size_t step, size_t words) {
     return step < words / 4 * 4 ? step % 4 * (words / 4) + step / 4 : step;
 }
 
+/* Asks for the line `offset` bytes from `base`, which need not exist. It goes to the second level
+ * of cache: on Zen 4, asking for the first gains nothing. */
+PX_INLINE void px_prefetch(const char *base, ptrdiff_t offset) {
+#ifdef __GNUC__
+    __builtin_prefetch((const void *)((uintptr_t)base + (uintptr_t)offset), 0, 2);
+#else
+    (void)base, (void)offset;
+#endif
+}
+
 PX_INLINE size_t px_width_index(size_t width) {
     return px_lowest(width);
 }

@@ -131,10 +131,12 @@ PX_INLINE void tiled(char *rows, ptrdiff_t stride, char *const *columns, size_t 
         tiles(rows, stride, columns, 0, n, group, width, to_rows, true);
         return;
     }
+    const lookahead plan = plan_lookahead(stride, k, n, width);
     for (size_t first = 0; first < n; first += band(width)) {
         size_t last = px_min(first + band(width), n);
         for (size_t j = 0; j < k; j += group) {
             size_t start = px_min(j, k - group);
+            look_ahead(plan, rows, stride, columns, k, first, j, px_min(j + group, k), width);
             tiles(rows + start * width, stride, columns + start, first, last, group, width, to_rows,
                   false);
         }
