@@ -18,6 +18,7 @@
 #pragma GCC target("bmi,bmi2,popcnt")
 #endif
 
+#define HAS_MASKED_STEPS true
 #include "x86_steps.h"
 
 /* The intrinsic for lanes of `width` bytes. The widest elements are two lanes of 8. */
@@ -85,8 +86,6 @@ PX_INLINE uint64_t compare_word(const char *a, const char *b, px_relation relati
 }
 
 #include "compare_loops.h"
-
-#define HAS_MASKED_STEPS true
 
 PX_INLINE uint64_t pack_tail(const char *source, size_t n, uint64_t significant, size_t width) {
     const __m512i keep = _mm512_set1_epi64((int64_t)significant);
@@ -184,6 +183,31 @@ PX_INLINE void places_word(uint16_t *out, uint64_t word, size_t first) {
         v = _mm512_cvtepu8_epi16(_mm512_extracti64x4_epi64(v, 1));
         _mm512_storeu_si512(out + 32, _mm512_add_epi16(base, v));
     }
+}
+
+typedef __m512i strip;
+#define STRIP_BYTES 64
+#define kept(byte) (uint8_t)(byte)
+#define taken(byte) (uint8_t)(64 + (byte))
+
+/* At least `bytes`. The shorter a move, the less often it straddles two cache lines. */
+PX_INLINE strip load_strip(const char *source, size_t bytes) {
+    return bytes <= 16   ? _mm512_castsi128_si512(load(source))
+           : bytes <= 32 ? _mm512_castsi256_si512(load_wide(source))
+                         : _mm512_loadu_si512(source);
+}
+
+PX_INLINE void store_strip(char *out, strip v, size_t bytes) {
+    if (bytes <= 16)
+        store(out, _mm512_castsi512_si128(v));
+    else if (bytes <= 32)
+        store_wide(out, _mm512_castsi512_si256(v));
+    else
+        _mm512_storeu_si512(out, v);
+}
+
+PX_INLINE strip merged(strip background, strip v, strip shuffle) {
+    return _mm512_permutex2var_epi8(background, shuffle, v);
 }
 
 #define TABLE px_avx512_kernels

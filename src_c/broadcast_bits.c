@@ -47,9 +47,12 @@ static writer put_repeated(writer out, const px_broadcast_bits *mask, size_t fir
     size_t group = group_size(mask), times = mask->shape[mask->ndim - 1];
     for (size_t done = 0; !group && done < n; done++)
         out = put_constant(out, take(mask->words, first + done, 1), times);
-    for (size_t done = 0; group && done < n; done += group) {
-        size_t count = px_min(group, n - done);
-        put(&out, mask->repeated[take(mask->words, first + done, count)], count * times);
+    for (size_t done = 0, most = 64 / times; group && done < n; done += most) {
+        size_t count = px_min(most, n - done);
+        uint64_t own = take(mask->words, first + done, count), word = 0;
+        for (size_t bit = 0; bit < count; bit += 8)
+            word |= mask->repeated[own >> bit & 255] << bit * times;
+        put(&out, word, count * times);
     }
     return out;
 }

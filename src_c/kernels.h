@@ -21,6 +21,9 @@ typedef enum { PX_SIGNED, PX_UNSIGNED, PX_FLOAT } px_numbers;
 /* The flat indices that `unravel` takes are below this. */
 #define PX_UNRAVEL_LIMIT 16384
 
+/* The most pieces that `weave` takes. Each costs a shuffle for every vector of the whole. */
+#define PX_MAX_WOVEN 4
+
 typedef struct {
     const char *name;
 
@@ -69,6 +72,13 @@ typedef struct {
 
     /* A copy whose stores bypass the cache. */
     void (*stream)(char *out, const char *source, size_t bytes);
+
+    /* Between k (2 or more) dense pieces, whose rows have these widths in bytes, and their rows
+     * side by side, which take at most `strip_bytes`. It leaves the last few rows, which it may
+     * have overwritten, and returns how many it moved. */
+    size_t (*weave)(char *rows, char *const *columns, const size_t *widths, size_t k, size_t n,
+                    bool to_rows);
+    ptrdiff_t strip_bytes;
 } px_kernels;
 
 /* Fills `tables` with those that this CPU can run, the portable one first and the best last, and

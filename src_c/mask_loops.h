@@ -91,6 +91,8 @@ PX_INLINE void compress_sparse(char *out, const uint64_t *bits, const char *sour
     batch_places places;
     for (size_t first = 0; first < n; first += BATCH) {
         size_t found = list_places(places, bits + first / 64, n - first);
+        for (size_t i = 0; i < found; i++)
+            px_prefetch(source, (ptrdiff_t)((first + places[i]) * width));
         for (size_t i = 0; i < found; i++, out += width)
             memcpy(out, source + (first + places[i]) * width, width);
     }

@@ -15,12 +15,33 @@ PX_INLINE void copy_row(char *out, const char *source, size_t bytes, size_t part
     }
 }
 
+/* Asking for the rows to come is up to twice as fast where the selected ones leave gaps of whole
+ * cache lines. Elsewhere listing them costs more than it saves. */
+PX_INLINE void compress_listed(char *out, const uint64_t *bits, const char *source,
+                               ptrdiff_t stride, size_t bytes, size_t n, size_t part) {
+    const size_t ahead = bytes < 64 ? 32 : bytes < 256 ? 16 : 4;
+    batch_places places;
+    for (size_t first = 0; first < n; first += BATCH) {
+        size_t found = list_places(places, bits + first / 64, n - first), asked = 0;
+        for (size_t i = 0; i < found; i++, out += bytes) {
+            for (; asked < px_min(i + ahead, found); asked++)
+                prefetch_run(source, (ptrdiff_t)(first + places[asked]) * stride,
+                             px_min(bytes, 1024));
+            copy_row(out, source + (ptrdiff_t)(first + places[i]) * stride, bytes, part);
+        }
+    }
+}
+
 typedef enum { COPY, COMPRESS, EXPAND } row_move;
 
 PX_INLINE void move_rows(row_move move, char *out, ptrdiff_t out_stride, const uint64_t *bits,
                          const char *source, ptrdiff_t stride, size_t bytes, size_t n,
                          size_t part) {
     ptrdiff_t rank = 0;
+    if (move == COMPRESS && (bytes >= 48 || count_bits(bits, n) * 64 < n * bytes)) {
+        compress_listed(out, bits, source, stride, bytes, n, part);
+        return;
+    }
     for (; move == COPY && rank < (ptrdiff_t)n; rank++)
         copy_row(out + rank * out_stride, source + rank * stride, bytes, part);
     for (size_t i = 0; move != COPY && i < n; i += 64) {

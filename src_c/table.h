@@ -3,6 +3,14 @@
 #include "mask_loops.h"
 #include "row_loops.h"
 
+#ifdef STRIP_BYTES
+#include "weave.h"
+#define WEAVER weave
+#else
+#define STRIP_BYTES 0
+#define WEAVER NULL
+#endif
+
 #define DEFINE_KERNELS(W)                                                                          \
     static void pack_##W(uint64_t *bits, const char *source, size_t n, uint64_t significant) {     \
         pack(bits, source, n, significant, W);                                                     \
@@ -57,4 +65,6 @@ const px_kernels TABLE = {
     .compare = COMPARE,
     .gather = GATHER,
     .stream = STREAM,
+    .strip_bytes = STRIP_BYTES,
+    .weave = WEAVER,
 };

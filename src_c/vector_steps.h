@@ -26,6 +26,17 @@ PX_INLINE void shuffled_expand(char *out, uint64_t word, const char *source, con
     }
 }
 
+/* Without wider shuffles, a strip of weave.h is one vector. */
+#ifndef HAS_MASKED_STEPS
+typedef vector strip;
+#define STRIP_BYTES 16
+#define load_strip(source, bytes) load(source)
+#define store_strip(out, v, bytes) store(out, v)
+#define merged lookup_over
+#define kept(byte) PX_NO_BYTE
+#define taken(byte) (uint8_t)(byte)
+#endif
+
 static size_t gather(char *out, const char *source, ptrdiff_t stride, size_t width, size_t n) {
     const size_t step = (size_t)(stride < 0 ? -stride : stride), lanes = (16 - width) / step + 1;
     /* Going down, a vector ends with the first element that it holds. */

@@ -126,16 +126,21 @@ cdef int _pad(ndarray out, Py_ssize_t count, ndarray fill) except -1:
 
 cpdef void compress(Packed bits, ndarray source, ndarray out, ndarray fill=None) except *:
     cdef Compress job = Compress.__new__(Compress)
-    cdef double read
+    cdef double density, read
     cdef Py_ssize_t grain
     cdef Box box
     box_of(&box, source)
     cdef Py_ssize_t width = PyArray_ITEMSIZE(source), row = width
     cdef Py_ssize_t count = bits.count * (box.size // bits.size) if box.size else 0
     if count:
+        density = <double>bits.count / bits.size
         describe_flat(&job.out, out)
         if count <= PyArray_SIZE(out) and PyArray_IS_C_CONTIGUOUS(out):
             row = fold_rows(&box, bits, source)
+            # A short row costs as much as ten elements in a vector, selected or not.
+            if not is_kernel_width(row) and width <= 4 and row // width <= 10 * density:
+                box_of(&box, source)
+                row = width
             begin(&job.out, PyArray_BYTES(out), row)
         describe(&job.source, source, &box)
         job.source.width = row

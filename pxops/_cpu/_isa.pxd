@@ -4,6 +4,7 @@ from libc.stdint cimport int64_t, uint64_t
 cdef extern from "kernels.h" nogil:
     enum:
         PX_MAX_ISAS
+        PX_MAX_WOVEN
         PX_UNRAVEL_LIMIT
 
     ctypedef struct Operand "px_operand":
@@ -40,6 +41,8 @@ cdef extern from "kernels.h" nogil:
         ) noexcept nogil
         size_t (*gather)(char*, const char*, ptrdiff_t, size_t, size_t) noexcept nogil
         void (*stream)(char*, const char*, size_t) noexcept nogil
+        size_t (*weave)(char*, char**, const size_t*, size_t, size_t, bint) noexcept nogil
+        Py_ssize_t strip_bytes
 
     size_t px_available_kernels(const Kernels** tables)
     size_t width_index "px_width_index"(size_t width)

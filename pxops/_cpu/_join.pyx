@@ -16,7 +16,7 @@ from numpy cimport (
 
 from pxops._cpu._arrays cimport new_view
 from pxops._cpu._box cimport MAX_AXES, Box, in_memory_order
-from pxops._cpu._isa cimport is_kernel_width, kernels, width_index
+from pxops._cpu._isa cimport PX_MAX_WOVEN, is_kernel_width, kernels, width_index
 from pxops._cpu._plane cimport Plane, copy_plane, moved
 from pxops._cpu._produce cimport copy
 from pxops._cpu._team cimport BLOCK_BYTES, Job, Scratch, grain_for
@@ -25,6 +25,8 @@ import_array()
 
 cdef enum:
     BATCH = 64
+    # Fewer rows do not repay building the shuffles.
+    WOVEN_ROWS = 512
 
 
 cdef struct Piece:
@@ -42,6 +44,8 @@ cdef class Move(Job):
     cdef bint to_whole
     # Whether the pieces are dense, fill the rows, and have one size that the kernels take.
     cdef bint interleaves
+    # Whether they are dense and fill rows so short that several fit in a vector.
+    cdef bint weaves
 
     def __dealloc__(self):
         PyMem_Free(self.pieces)
@@ -51,6 +55,9 @@ cdef class Move(Job):
         while begin < end:
             row, column = begin // self.columns, begin % self.columns
             rows = 0 if column else (end - begin) // self.columns
+            if rows >= WOVEN_ROWS and self.weaves:
+                begin += self._weave(row, rows) * self.columns
+                continue
             if rows and self.interleaves:
                 self._interleave(row, rows)
                 begin += rows * self.columns
@@ -103,22 +110,46 @@ cdef class Move(Job):
                 kernels.deinterleave[width_index(width)](start, self.whole.down, lines, batch, rows)
             first += batch
 
-    cdef bint _can_interleave(self) noexcept:
-        cdef Py_ssize_t columns = self.pieces[0].columns, index
+    cdef Py_ssize_t _weave(self, Py_ssize_t row, Py_ssize_t rows) noexcept nogil:
+        cdef char* lines[PX_MAX_WOVEN]
+        cdef size_t[PX_MAX_WOVEN] widths
+        cdef Py_ssize_t index
+        for index in range(self.count):
+            lines[index] = moved(self.pieces[index].plane, row, 0).data
+            widths[index] = self.pieces[index].plane.down
+        return kernels.weave(
+            moved(self.whole, row, 0).data, lines, widths, self.count, rows, self.to_whole
+        )
+
+    cdef void _choose_kernel(self) noexcept:
+        cdef Py_ssize_t end = self.pieces[0].start, row_bytes = self.columns * self.width, index
+        cdef bint is_uniform = True
         cdef Piece* piece
-        if self.whole.across != self.width or not is_kernel_width(columns * self.width):
-            return False
+        if self.count == 1 or self.whole.across != self.width:
+            return
         for index in range(self.count):
             piece = &self.pieces[index]
-            if piece.columns != columns or piece.start != self.pieces[0].start + index * columns:
-                return False
-            if piece.plane.down != columns * self.width or piece.plane.across != self.width:
-                return False
-        return self.count > 1
+            if piece.plane.down != piece.columns * self.width or piece.plane.across != self.width:
+                return
+            if piece.start != end:
+                return
+            end += piece.columns
+            is_uniform &= piece.columns == self.pieces[0].columns
+        self.interleaves = is_uniform and is_kernel_width(self.pieces[0].plane.down)
+        self.weaves = (
+            self.count <= PX_MAX_WOVEN
+            and self.whole.down == row_bytes <= kernels.strip_bytes
+            and end - self.pieces[0].start == self.columns
+        )
+        # Weaving is 1.5 to 7 times as fast as copying row by row, but seldom beats tiles.
+        if self.interleaves:
+            self.weaves &= self.count == 3 and kernels.strip_bytes > 16
+        else:
+            self.weaves &= self.count <= 3 or row_bytes <= 24
 
     cdef int start(self, Py_ssize_t rows) except -1:
         cdef Py_ssize_t row_bytes = self.columns * self.width, grain = BLOCK_BYTES // self.width
-        self.interleaves = self._can_interleave()
+        self._choose_kernel()
         # Narrow pieces need several rows at a time to use whole cache lines, and to repay a call.
         self.band = max(1, BLOCK_BYTES // row_bytes, min(64, 4096 * self.count // row_bytes))
         if self.band > 1 and rows > 1:

@@ -77,6 +77,30 @@ static void test_transposes(const px_kernels *tested, size_t w, size_t count, si
     }
 }
 
+/* The portable table does not weave, so rows are copied instead, as are those that it leaves. */
+static void woven(const px_kernels *k, char *rows, char *pieces, const size_t *widths, size_t count,
+                  size_t n, bool to_rows) {
+    char *columns[PX_MAX_WOVEN];
+    size_t row_bytes = 0;
+    for (size_t j = 0; j < count; row_bytes += widths[j++])
+        columns[j] = pieces + n * row_bytes;
+    size_t done = k->weave ? k->weave(rows, columns, widths, count, n, to_rows) : 0;
+    for (size_t j = 0; j < count; rows += widths[j++]) {
+        for (size_t i = done; i < n; i++) {
+            char *in_rows = rows + i * row_bytes, *in_piece = columns[j] + i * widths[j];
+            memcpy(to_rows ? in_rows : in_piece, to_rows ? in_piece : in_rows, widths[j]);
+        }
+    }
+}
+
+static void test_weave(const px_kernels *tested, size_t count, size_t width, size_t n) {
+    size_t widths[PX_MAX_WOVEN] = {1, 1, 1, 1};
+    for (size_t byte = count; byte < width; byte++)
+        widths[random_word() % count]++;
+    SAME(woven(k, out + 1, x, widths, count, n, true), n * width);
+    SAME(woven(k, x, out + 1, widths, count, n, false), n * width);
+}
+
 /* The portable table has no gather, so rows of one element stand in for it. */
 static void test_gather(const px_kernels *tested, size_t width, ptrdiff_t stride, size_t n) {
     const char *source = x + BYTES / 2;
@@ -122,6 +146,10 @@ int main(void) {
             for (ptrdiff_t step = (ptrdiff_t)width; 3 * step + (ptrdiff_t)width <= 16; step++)
                 for (size_t n = 0; n < 200; n++)
                     test_gather(tables[isa], width, n % 2 ? step : -step, n / 2);
+        for (size_t count = 2; count <= PX_MAX_WOVEN; count++)
+            for (size_t width = count; (ptrdiff_t)width <= tables[isa]->strip_bytes; width++)
+                for (size_t n = 0; n < 150; n++)
+                    test_weave(tables[isa], count, width, n);
         printf("%s: %ld checks passed\n", tables[isa]->name, checks);
         checks = 0;
     }
