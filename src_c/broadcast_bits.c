@@ -47,12 +47,19 @@ static writer put_repeated(writer out, const px_broadcast_bits *mask, size_t fir
     size_t group = group_size(mask), times = mask->shape[mask->ndim - 1];
     for (size_t done = 0; !group && done < n; done++)
         out = put_constant(out, take(mask->words, first + done, 1), times);
-    for (size_t done = 0, most = 64 / times; group && done < n; done += most) {
-        size_t count = px_min(most, n - done);
-        uint64_t own = take(mask->words, first + done, count), word = 0;
-        for (size_t bit = 0; bit < count; bit += 8)
-            word |= mask->repeated[own >> bit & 255] << bit * times;
-        put(&out, word, count * times);
+    for (size_t done = 0, count; group && done < n; done += count) {
+        /* Single bits lead to the start of a byte. From there, eight bits make whole bytes. */
+        count = out.length % 8 && done < 8 ? 1 : px_min(group, n - done);
+        if (group < 8 || out.length % 8 || n - done < 64) {
+            put(&out, mask->repeated[take(mask->words, first + done, count)], count * times);
+            continue;
+        }
+        uint64_t own = take(mask->words, first + done, count = 64);
+        char *bytes = (char *)out.words + out.length / 8;
+        PX_UNROLL
+        for (size_t i = 0; i < 8; i++)
+            memcpy(bytes + i * times, &mask->repeated[own >> 8 * i & 255], 8);
+        out.length += count * times;
     }
     return out;
 }

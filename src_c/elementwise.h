@@ -64,12 +64,6 @@ PX_INLINE size_t band(size_t width) {
     return width < 4 ? 128 / width : 32;
 }
 
-PX_INLINE void prefetch_run(const char *base, ptrdiff_t offset, size_t bytes) {
-    for (size_t at = 0; at < bytes - 1; at += 64)
-        px_prefetch(base, offset + (ptrdiff_t)at);
-    px_prefetch(base, offset + (ptrdiff_t)bytes - 1);
-}
-
 /* The hardware follows neither many columns nor rows far apart. So a transpose asks for what comes
  * next, a little with each column. Beyond the cache that is 2 to 3 times as fast, and within it up
  * to a quarter slower. */
@@ -89,7 +83,7 @@ PX_INLINE void look_ahead(lookahead plan, const char *rows, ptrdiff_t stride, ch
                           size_t k, size_t first, size_t j, size_t end, size_t width) {
     const size_t next = first + band(width), share = plan.rows_per_column;
     for (size_t i = j * share; plan.for_rows && i < px_min(end * share, band(width)); i++)
-        prefetch_run(rows, (ptrdiff_t)(next + i) * stride, k * width);
+        px_prefetch_run(rows, (ptrdiff_t)(next + i) * stride, k * width);
     for (; plan.for_columns && j < end; j++)
         for (size_t at = 0; at < band(width) * width; at += 64)
             px_prefetch(columns[j], (ptrdiff_t)((next + band(width)) * width + at));

@@ -77,6 +77,13 @@ PX_INLINE void px_prefetch(const char *base, ptrdiff_t offset) {
 #endif
 }
 
+/* Every line of at least one byte: a single line left out stalls the loop as long as before. */
+PX_INLINE void px_prefetch_run(const char *base, ptrdiff_t offset, size_t bytes) {
+    for (size_t at = 0; at < bytes - 1; at += 64)
+        px_prefetch(base, offset + (ptrdiff_t)at);
+    px_prefetch(base, offset + (ptrdiff_t)bytes - 1);
+}
+
 PX_INLINE size_t px_width_index(size_t width) {
     return px_lowest(width);
 }

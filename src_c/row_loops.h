@@ -25,8 +25,8 @@ PX_INLINE void compress_listed(char *out, const uint64_t *bits, const char *sour
         size_t found = list_places(places, bits + first / 64, n - first), asked = 0;
         for (size_t i = 0; i < found; i++, out += bytes) {
             for (; asked < px_min(i + ahead, found); asked++)
-                prefetch_run(source, (ptrdiff_t)(first + places[asked]) * stride,
-                             px_min(bytes, 1024));
+                px_prefetch_run(source, (ptrdiff_t)(first + places[asked]) * stride,
+                                px_min(bytes, 1024));
             copy_row(out, source + (ptrdiff_t)(first + places[i]) * stride, bytes, part);
         }
     }
@@ -41,6 +41,11 @@ PX_INLINE void move_rows(row_move move, char *out, ptrdiff_t out_stride, const u
     if (move == COMPRESS && (bytes >= 48 || count_bits(bits, n) * 64 < n * bytes)) {
         compress_listed(out, bits, source, stride, bytes, n, part);
         return;
+    }
+    for (; move == COPY && part != LONG_ROW && part <= 16 && rank + 4 <= (ptrdiff_t)n; rank += 4) {
+        PX_UNROLL
+        for (ptrdiff_t i = 0; i < 4; i++)
+            copy_row(out + (rank + i) * out_stride, source + (rank + i) * stride, bytes, part);
     }
     for (; move == COPY && rank < (ptrdiff_t)n; rank++)
         copy_row(out + rank * out_stride, source + rank * stride, bytes, part);

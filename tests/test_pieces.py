@@ -1,6 +1,6 @@
 """Joining and splitting at every piece count, and diagonals at every offset and pair of axes."""
 
-from itertools import permutations
+from itertools import permutations, product
 
 import cases
 import numpy as np
@@ -55,6 +55,21 @@ def test_unequal_widths(rng, dtype):
             calls.append(call("concatenate_grad", pieces, whole, 1))
             calls.append(call("concatenate_grad", pieces, whole, 1, needs=needs))
     verify(calls, outs=["c"])
+
+
+@pytest.mark.parametrize("rows", [511, 512, 577, 40_001])
+def test_several_rows_to_a_vector(rng, rows):
+    calls = []
+    for widths in (*product((1, 3, 12, 32), repeat=2), (4, 4, 4), (1, 8, 55), (6, 1, 9, 8)):
+        pieces = [noise(rng, (rows, width), "u1") for width in widths]
+        calls.append(call("concatenate", pieces, 1))
+        calls.append(call("concatenate_grad", pieces, np.concatenate(pieces, 1), 1))
+    verify(calls, outs=["shifted"])
+
+
+@pytest.mark.parametrize(("count", "width"), [(5, 12), (40, 100), (3, 3000)])
+def test_bands_beyond_the_cache(rng, count, width):
+    verify(there_and_back(rng, "u1", count, (2**22 // (count * width) + 7, width), 1), SHIPPED)
 
 
 @pytest.mark.parametrize("count", [2, 3, 4, 9, 40])

@@ -5,12 +5,14 @@ from numpy cimport (
     PyArray_DIM,
     PyArray_Diagonal,
     PyArray_NDIM,
+    PyArray_SIZE,
     dtype as DType,
     import_array,
     ndarray,
     npy_intp,
 )
 
+cimport pxops._cpu._direct as _direct
 from pxops._cpu._arrays cimport new_array, new_like
 from pxops._cpu._box cimport MAX_AXES, Box, box_of
 from pxops._cpu._embed cimport on_diagonal
@@ -66,6 +68,13 @@ cdef bint _as_joined(tuple pieces, axis, bint is_stack, Box* box, int* index) no
     return total < 2.0**52 and is_possible(box)
 
 
+cdef bint _leads(const Box* box, int axis) noexcept:
+    """Whether no longer axis comes before this one."""
+    while axis and box.shape[axis - 1] == 1:
+        axis -= 1
+    return axis == 0
+
+
 def join(arrays, axis, out, bint is_stack, /):
     cdef Box box
     cdef int index = 0
@@ -80,7 +89,8 @@ def join(arrays, axis, out, bint is_stack, /):
         out = new_array(box.ndim, box.shape, dtype)
     elif not (is_fit_out(out, &box, dtype) and all([is_apart(out, piece) for piece in pieces])):
         return None
-    move_pieces(<ndarray>out, index, pieces, None, True)
+    if not (_leads(&box, index) and _direct.join(pieces, <ndarray>out)):
+        move_pieces(<ndarray>out, index, pieces, None, True)
     return out
 
 
@@ -160,7 +170,10 @@ cdef ndarray _copied(ndarray view):
     if view is None or not is_plain(view):
         return None
     cdef ndarray out = new_like(view, view.descr)
-    copy(view, out)
+    if _direct.is_small(PyArray_SIZE(out), out):
+        _direct.copy(view, out)
+    else:
+        copy(view, out)
     return out
 
 

@@ -1,6 +1,7 @@
 from numpy cimport dtype as DType, ndarray
 
 from pxops._cpu._bits cimport Packed
+from pxops._cpu._box cimport Box
 
 
 cdef bint is_small(Py_ssize_t n, operand) noexcept
@@ -9,7 +10,9 @@ cdef bint can_blend(Py_ssize_t n, condition, ndarray x, ndarray y) noexcept
 cdef int blend(condition, ndarray x, ndarray y, ndarray out) except -1
 cdef ndarray compress(condition, ndarray source)
 cdef bint expand(condition, ndarray source, ndarray background, ndarray out, bint is_exact) noexcept
-cdef ndarray indices(condition, Py_ssize_t n, DType dtype)
+cdef tuple indices(condition, const Box* box, int results, DType dtype)
+cdef void copy(ndarray source, ndarray out) noexcept
+cdef bint join(tuple pieces, ndarray out) noexcept
 cdef Packed pack(ndarray array)
 cdef Packed combine(char operator, left, right, Py_ssize_t n, tuple shape)
 cdef Py_ssize_t count(ndarray array) noexcept

@@ -1,21 +1,25 @@
-"""Contiguous calls, straight to a C kernel: no layouts, and no scratch from the heap."""
+"""Small or contiguous calls, straight to a C kernel: little to set up, and no scratch."""
 
 cimport cython
 from libc.stdint cimport int64_t, uint64_t
 from libc.string cimport memcpy
 from numpy cimport PyArray_BYTES, PyArray_IS_C_CONTIGUOUS, PyArray_ITEMSIZE, PyArray_SIZE
-from numpy cimport import_array, npy_intp
+from numpy cimport PyArray_NBYTES, import_array, npy_intp
 
 cimport pxops._cpu._team as _team
 from pxops._cpu._arrays cimport new_array, significant_bits
 from pxops._cpu._bits cimport combine_words, unwritten
+from pxops._cpu._box cimport Box
 from pxops._cpu._isa cimport Operand, kernels, width_index
+from pxops._cpu._layout cimport Layout, describe_flat, fetch
 from pxops._cpu._team cimport Job, Scratch, grain_for
 
 import_array()
 
 cdef enum:
     SMALL = 16384
+    # Two threads could gain on a longer copy.
+    JOINED_BYTES = 192 << 10
     WORDS = SMALL // 64
     # The 64-bit words in 64 of the widest elements.
     CONSTANT_WORDS = 128
@@ -137,13 +141,45 @@ cdef bint expand(
     return True
 
 
-cdef ndarray indices(condition, Py_ssize_t n, DType dtype):
+cdef tuple indices(condition, const Box* box, int results, DType dtype):
+    """One result holds flat indices. More hold one for each axis."""
     cdef uint64_t[WORDS] spare
-    cdef const uint64_t* bits = _bits(condition, n, spare)
-    cdef npy_intp found = kernels.count(bits, n)
-    cdef ndarray out = new_array(1, &found, dtype)
-    kernels.indices(<int64_t*>PyArray_BYTES(out), bits, 0, found, n)
-    return out
+    cdef const uint64_t* bits = _bits(condition, box.size, spare)
+    cdef npy_intp found = kernels.count(bits, box.size)
+    cdef tuple outs = (new_array(1, &found, dtype),)
+    cdef int64_t* flat = <int64_t*>PyArray_BYTES(<ndarray>outs[0])
+    cdef int axis
+    for axis in range(1, results):
+        outs += (new_array(1, &found, dtype),)
+    kernels.indices(flat, bits, 0, found, box.size)
+    for axis in range(results - 1 if found else 0, 0, -1):
+        kernels.unravel(
+            <int64_t*>PyArray_BYTES(<ndarray>outs[axis]), flat, 0, box.shape[axis], found
+        )
+    return outs
+
+
+cdef void copy(ndarray source, ndarray out) noexcept:
+    """Into a contiguous `out` of the same shape."""
+    cdef Layout layout
+    describe_flat(&layout, source)
+    cdef char* values = fetch(&layout, 0, PyArray_SIZE(out), PyArray_BYTES(out))
+    if values != PyArray_BYTES(out):
+        memcpy(PyArray_BYTES(out), values, PyArray_NBYTES(out))
+
+
+cdef bint join(tuple pieces, ndarray out) noexcept:
+    """Put pieces one after another, unless `out` is large or one of them is not contiguous."""
+    cdef char* end = PyArray_BYTES(out)
+    if PyArray_NBYTES(out) > JOINED_BYTES or _team.is_forced:
+        return False
+    for piece in pieces:
+        if not PyArray_IS_C_CONTIGUOUS(<ndarray>piece):
+            return False
+    for piece in pieces:
+        memcpy(end, PyArray_BYTES(<ndarray>piece), PyArray_NBYTES(<ndarray>piece))
+        end += PyArray_NBYTES(<ndarray>piece)
+    return True
 
 
 cdef Packed pack(ndarray array):

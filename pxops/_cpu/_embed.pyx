@@ -19,6 +19,7 @@ from numpy cimport (
 from pxops._cpu._arrays cimport new_array
 from pxops._cpu._box cimport MAX_AXES, box_of_shape, in_memory_order
 from pxops._cpu._layout cimport Layout, add_axis, begin, fetch, walk
+from pxops._cpu._pages cimport populate
 from pxops._cpu._plane cimport copy_plane
 from pxops._cpu._produce cimport Producer, write
 from pxops._cpu._team cimport BLOCK_BYTES, Scratch
@@ -33,6 +34,8 @@ cdef extern from "numpy/arrayobject.h":
 
 # From this size malloc always takes fresh pages, which the system has zeroed already.
 cdef double FRESH_BYTES = 32 << 20
+# Values that lie further apart leave small pages untouched, and those cost nothing.
+cdef double PAGE_BYTES = 4096
 
 
 @cython.final
@@ -116,10 +119,13 @@ cdef ndarray on_diagonal(
     ndarray source, Box* box, Py_ssize_t offset, int axis1, int axis2, ndarray out
 ):
     """`box` is the result's shape in C order, and `out` is None for a new result."""
-    cdef bint is_zeroed = out is None and box.size * <double>PyArray_ITEMSIZE(source) >= FRESH_BYTES
+    cdef double size = box.size * <double>PyArray_ITEMSIZE(source)
+    cdef bint is_zeroed = out is None and size >= FRESH_BYTES
     if is_zeroed:
         Py_INCREF(source.descr)
         out = PyArray_Zeros(box.ndim, box.shape, source.descr, 0)
+        if size <= PAGE_BYTES * PyArray_SIZE(source):
+            populate(PyArray_BYTES(out), <Py_ssize_t>size)
     elif out is None:
         out = new_array(box.ndim, box.shape, source.descr)
     else:

@@ -45,6 +45,7 @@ cdef extern from "kernels.h" nogil:
         Py_ssize_t strip_bytes
 
     size_t px_available_kernels(const Kernels** tables)
+    void prefetch "px_prefetch_run"(const char* base, ptrdiff_t offset, size_t bytes)
     size_t width_index "px_width_index"(size_t width)
     size_t lowest_bit "px_lowest"(uint64_t word)
     uint64_t low_bits "px_low_bits"(size_t n)

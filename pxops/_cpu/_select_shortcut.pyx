@@ -242,8 +242,8 @@ def decompress_rows(mask, rows, fill_value, /):
 
 
 cdef tuple _indices(condition, const Box* box, int results):
-    if results == 1 and is_small(box.size, condition):
-        return (_direct.indices(condition, box.size, INDEX),)
+    if is_small(box.size, condition):
+        return _direct.indices(condition, box, results, INDEX)
     cdef Spread selector = packed_spread(condition, box)
     cdef npy_intp found = selector.count
     cdef tuple outs = tuple([new_array(1, &found, INDEX) for _ in range(results)])

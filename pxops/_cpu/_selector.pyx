@@ -65,8 +65,12 @@ cdef class Spread(Selector):
     cdef const uint64_t* read(
         self, Py_ssize_t first, Py_ssize_t n, uint64_t* spare, Scratch* scratch
     ) noexcept nogil:
-        if self.mask.ndim == 1 and self.mask.stride[0] and first % 64 == 0:
-            return self.mask.words + first // 64
+        cdef int last = self.mask.ndim - 1
+        cdef size_t own = first % self.mask.shape[last] if last else first
+        # At most one axis before the last means that they only repeat it.
+        if last <= 1 and self.mask.stride[last] and own % 64 == 0:
+            if own + n <= self.mask.shape[last]:
+                return self.mask.words + own // 64
         px_read_bits(spare, &self.mask, first, n)
         return spare
 

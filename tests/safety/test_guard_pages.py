@@ -68,7 +68,7 @@ class Fence:
 
 
 def masked(rng, dtype):
-    patterns = cycle(["half", "all", "dense", "ends", "half"])
+    patterns = cycle(["half", "all", "dense", "ends", "half", "sparse", "half"])
     for length in (*range(max(66, 130 // dtype.itemsize)), 1000, BLOCK, BLOCK + 33):
         mask, x = truths(rng, (length,), next(patterns)), noise(rng, (length,), dtype)
         yield call("where", mask, x, x[::-1].copy())
@@ -106,6 +106,10 @@ def rows():
         calls.append(call("masked_select", a, truths(rng, (width,), "dense")))
         calls.append(call("concatenate", [a, a[:, :3].copy()], 1))
         calls.append(call("concatenate_grad", [a[:, :1], a[:, 1:]], a, 1))
+        tall = noise(rng, (512 + width, width + 2), "u1")
+        pieces = [tall[:, :2].copy(), tall[:, 2:].copy()]
+        calls.append(call("concatenate", pieces, 1))
+        calls.append(call("concatenate_grad", pieces, tall, 1))
     return Fence().verify(calls)
 
 
