@@ -6,7 +6,7 @@ PX_INLINE void compare_words(uint64_t *bits, px_operand a, px_operand b, size_t 
                              px_relation relation, px_numbers numbers, uint64_t flip,
                              size_t width) {
     for (size_t step = 0; step < words; step++) {
-        size_t at = width < 4 ? step : px_by_turns(step, words);
+        size_t at = by_turns(step, words, width);
         const char *x = a.data + at * a.step, *y = b.data + at * b.step;
         bits[at] = compare_word(x, y, relation, numbers, width) ^ flip;
     }

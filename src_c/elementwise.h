@@ -5,6 +5,17 @@
 
 #include "portable.h"
 
+/* Beyond the cache, four streams read 13% faster than one on Zen 3, but 20% slower on Zen 4. */
+#ifndef READ_STREAMS
+#define READ_STREAMS 4
+#endif
+
+/* The order in which a loop that only reads takes its words: so many stretches by turns. */
+PX_INLINE size_t by_turns(size_t step, size_t words, size_t width) {
+    const size_t streams = width < 4 ? 1 : READ_STREAMS, stretch = words / streams;
+    return step < stretch * streams ? step % streams * stretch + step / streams : step;
+}
+
 PX_INLINE uint64_t pack_each(const char *source, size_t n, uint64_t significant, size_t width) {
     uint64_t word = 0;
     for (size_t i = 0; i < n; i++) {

@@ -48,7 +48,7 @@ static size_t list_places(batch_places places, const uint64_t *bits, size_t n) {
 PX_INLINE void pack(uint64_t *bits, const char *source, size_t n, uint64_t significant,
                     size_t width) {
     for (size_t step = 0; step < n / 64; step++) {
-        size_t word = width < 4 ? step : px_by_turns(step, n / 64);
+        size_t word = by_turns(step, n / 64, width);
         bits[word] = pack_word(source + word * 64 * width, significant, width);
     }
     if (n % 64)

@@ -60,13 +60,6 @@ PX_INLINE size_t px_lowest(uint64_t word) {
 #endif
 }
 
-/* The order in which a loop that only reads takes its words: four stretches by turns. Four streams
- * keep more lines in flight than one, and read 13% faster beyond the cache on Zen 3. Software
- * prefetching gained nothing there. */
-PX_INLINE size_t px_by_turns(size_t step, size_t words) {
-    return step < words / 4 * 4 ? step % 4 * (words / 4) + step / 4 : step;
-}
-
 /* Asks for the line `offset` bytes from `base`, which need not exist. It goes to the second level
  * of cache: on Zen 4, asking for the first gains nothing. */
 PX_INLINE void px_prefetch(const char *base, ptrdiff_t offset) {

@@ -149,7 +149,7 @@ cdef tuple indices(condition, const Box* box, int results, DType dtype):
     cdef tuple outs = (new_array(1, &found, dtype),)
     cdef int64_t* flat = <int64_t*>PyArray_BYTES(<ndarray>outs[0])
     cdef int axis
-    for axis in range(1, results):
+    while len(outs) < results:
         outs += (new_array(1, &found, dtype),)
     kernels.indices(flat, bits, 0, found, box.size)
     for axis in range(results - 1 if found else 0, 0, -1):
