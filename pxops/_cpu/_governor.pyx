@@ -19,11 +19,15 @@ cdef double MAX_CREDIT = 5e-3
 # A loss is repaid by this many times as much serial work, and by twice more if it comes again.
 cdef double REPAYMENT = 20
 cdef double MAX_BACKOFF = 32
+# An idle virtual machine also stalls for 5 to 15 ms now and then. Where threads have been paying,
+# one loss in this many seconds is excused.
+cdef double PARDON_INTERVAL = 1
 # Linux counts idle time in ticks of 10 ms.
 cdef double LOOK_INTERVAL = 0.1
 
 cdef double _last_end = 0, _streak_start = 0
 cdef double _credit = TRIAL_CREDIT, _debt = 0, _backoff = 0.5
+cdef double _pardoned_at = -PARDON_INTERVAL
 cdef double _looked_at = 0, _spare_then = 0
 cdef int _free_cpus = 1
 
@@ -35,7 +39,7 @@ cdef bint is_worth_threads(double traffic, double now) noexcept:
     return traffic >= LONE_JOB_BYTES or now - _streak_start >= STREAK_LENGTH
 
 
-cdef int affordable(int limit, double now) except -1:
+cpdef int affordable(int limit, double now) except -1:
     global _looked_at, _spare_then, _free_cpus
     cdef double spare
     if _debt <= 0 or _free_cpus >= limit:
@@ -48,18 +52,20 @@ cdef int affordable(int limit, double now) except -1:
     return min(limit, _free_cpus)
 
 
-cdef void record_serial(double start, double end) noexcept:
+cpdef void record_serial(double start, double end) noexcept:
     global _last_end, _debt
     _last_end = end
     _debt = max(0, _debt - (end - start))
 
 
-cdef void record_region(double start, double end, double serial_seconds) noexcept:
-    global _credit, _debt, _backoff, _looked_at, _free_cpus
+cpdef void record_region(double start, double end, double serial_seconds) noexcept:
+    global _credit, _debt, _backoff, _pardoned_at, _looked_at, _free_cpus
     record_serial(start, end)
     _credit += serial_seconds - (end - start)
     if _credit >= MAX_CREDIT:
         _credit, _backoff = MAX_CREDIT, 0.5
+    elif _credit < 0 and _backoff < 1 and end - _pardoned_at >= PARDON_INTERVAL:
+        _credit, _pardoned_at = TRIAL_CREDIT, end
     elif _credit < 0:
         _backoff = min(2 * _backoff, MAX_BACKOFF)
         _debt = (TRIAL_CREDIT - _credit) * REPAYMENT * _backoff

@@ -23,6 +23,7 @@ cdef extern from "threads.h" nogil:
     int64_t px_fetch_add(int64_t* place, int64_t value)
     int64_t px_exchange(int64_t* place, int64_t value)
     double px_now()
+    double px_thread_seconds()
     void px_watch_forks(bint was_forked)
     int px_startable(int team)
     bint px_on_new_thread(void* (*routine)(void*) noexcept nogil, void* argument)
@@ -32,6 +33,8 @@ cdef extern from "threads.h" nogil:
 cdef double GIL_FREE_BYTES = 128 << 10, THREADED_BYTES = 384 << 10, CHUNK_BYTES = 96 << 10
 # A thread that starts a new pool costs hundreds of microseconds.
 cdef double NEW_POOL_BYTES = 16 << 20
+# Asking how long a thread has run is a system call.
+cdef double TIMED_BYTES = 16 << 20
 cdef Py_ssize_t CHUNKS_PER_THREAD = 32
 
 HAS_OPENMP = bool(PX_OPENMP)
@@ -45,13 +48,16 @@ cdef int _quota = min(_system.quota() or PX_MAX_TEAM, PX_MAX_TEAM), _last_team_s
 # fault in one huge page both zero it.
 cdef struct Stretch:
     int64_t begin, end, taken, stolen
-    char padding[96]
+    # The time for which its thread ran, if the job is timed so.
+    double seconds
+    char padding[88]
 
 
 cdef struct Region:
     PyObject* job
     Py_ssize_t total, chunk, chunks, scratch_bytes
     int team
+    bint times_threads
     Stretch* stretches
     char* memory
     # What the first thread did, and in what time.
@@ -156,6 +162,7 @@ cdef int _run_threaded(
     if not is_forced:
         chunks = <Py_ssize_t>min(chunks, traffic / CHUNK_BYTES)
     region.job, region.total, region.team = <PyObject*>job, total, team
+    region.times_threads = traffic >= TIMED_BYTES
     region.chunk = ((grains - 1) // chunks + 1) * grain
     region.chunks = (total - 1) // region.chunk + 1
     region.scratch_bytes = _scratch_bytes(job)
@@ -167,19 +174,28 @@ cdef int _run_threaded(
     for lane in range(team):
         region.stretches[lane].begin = region.chunks * lane // team
         region.stretches[lane].taken = region.stretches[lane].stolen = 0
+        region.stretches[lane].seconds = 0
         region.stretches[lane].end = region.chunks * (lane + 1) // team
     with nogil:
         if not px_has_stale_pool():
             _run_region(&region)
         elif not px_on_new_thread(_run_region, &region):
             _run_lane(&region, 0)
+    if not is_forced:
+        _governor.record_region(start, px_now(), _serial_seconds(&region))
     PyMem_RawFree(memory)
     _regions += 1
-    if not is_forced:
-        _governor.record_region(
-            start, px_now(), region.own_seconds * region.chunks / max(region.own_chunks, 1)
-        )
     return 0
+
+
+cdef double _serial_seconds(const Region* region) noexcept:
+    """What one thread would have taken: the first one's pace, unless others had slower work. On a
+    virtual machine, a chunk that touches new memory can take many milliseconds."""
+    cdef double total = 0
+    cdef int lane
+    for lane in range(region.team if region.times_threads else 0):
+        total += region.stretches[lane].seconds
+    return max(total, region.own_seconds * region.chunks / max(region.own_chunks, 1))
 
 
 cdef void* _run_region(void* argument) noexcept nogil:
@@ -196,6 +212,7 @@ cdef void _run_lane(Region* region, int lane) noexcept nogil:
         region.memory + lane * region.scratch_bytes, (<Job>region.job).block_bytes, 0, 0
     )
     cdef double start = px_now() if lane == 0 else 0
+    cdef double ran_before = px_thread_seconds() if region.times_threads else 0
     cdef Py_ssize_t begin, done = 0
     cdef int64_t index
     cdef Stretch* stretch
@@ -210,6 +227,8 @@ cdef void _run_lane(Region* region, int lane) noexcept nogil:
             begin = index * region.chunk
             (<Job>region.job).work(begin, min(begin + region.chunk, region.total), &scratch)
             done += 1
+    if region.times_threads:
+        region.stretches[lane].seconds = px_thread_seconds() - ran_before
     if lane == 0:
         region.own_chunks, region.own_seconds = done, px_now() - start
         _last_team_size = px_team_size()

@@ -56,14 +56,20 @@ static double px_now(void) {
     QueryPerformanceFrequency(&frequency);
     return (double)ticks.QuadPart / (double)frequency.QuadPart;
 }
+
+/* Windows counts it in ticks of 15 ms, which is too coarse. */
+#define px_thread_seconds() 0.0
 #else
 #include <time.h>
 
-static double px_now(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
+static double px_seconds(clockid_t clock) {
+    struct timespec now = {0, 0};
+    clock_gettime(clock, &now);
     return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
 }
+
+#define px_now() px_seconds(CLOCK_MONOTONIC)
+#define px_thread_seconds() px_seconds(CLOCK_THREAD_CPUTIME_ID)
 #endif
 
 #define PX_MAX_TEAM 1024
