@@ -1,6 +1,6 @@
 /* The kernels that follow a mask, written once. The including file defines `popcount` and the
  * steps on 64 elements: copy_word, pack_word, blend_word, compress_word, expand_word, index_word.
- */
+ * With HAS_MASKED_STEPS, it also defines the five that are named below. */
 
 /* How far those steps may write (compress, index) or read (expand) past their last element. */
 #define OVERRUN_BYTES 64
