@@ -50,7 +50,8 @@ def duration(seconds: float) -> str:
 
 
 def setting() -> str:
-    return f"pxops {__version__} ({_isa.current()}), NumPy {np.__version__}"
+    isa = "avx2 with AVX-512" if _isa.current() == "avx512" else _isa.current()
+    return f"pxops {__version__} ({isa}), NumPy {np.__version__}"
 
 
 def run(names: Sequence[str], sizes: Sequence[int], budget: float) -> bool:

@@ -92,7 +92,9 @@ PX_INLINE uint64_t pack_tail(const char *source, size_t n, uint64_t significant,
     const __m512i keep = _mm512_set1_epi64((int64_t)significant);
     uint64_t word = 0;
     PX_UNROLL
-    for (size_t i = 0; 64 * i < n * width; i++) {
+    for (size_t i = 0; i < width; i++) {
+        if (64 * i >= n * width)
+            continue;
         __m512i v = load_part(source + 64 * i, n * width - 64 * i);
         uint64_t bits = SIZED(_mm512_test, _mask, v, keep);
         word |= (width == 16 ? _pext_u64(bits | bits >> 1, 0x55) : bits) << i * (64 / width);
@@ -107,7 +109,9 @@ PX_INLINE uint64_t pack_word(const char *source, uint64_t significant, size_t wi
 PX_INLINE void blend_tail(char *out, uint64_t word, const char *x, const char *y, size_t n,
                           size_t width) {
     PX_UNROLL
-    for (size_t i = 0; 64 * i < n * width; i++) {
+    for (size_t i = 0; i < width; i++) {
+        if (64 * i >= n * width)
+            continue;
         size_t at = 64 * i, bytes = n * width - at;
         __m512i set = load_part(x + at, bytes), clear = load_part(y + at, bytes);
         store_part(out + at, SIZED(_mm512_mask_blend, , lanes_of(word, i, width), clear, set),
@@ -148,7 +152,9 @@ PX_INLINE void compress_tail(char *out, uint64_t word, const char *source, size_
 PX_INLINE void expand_vectors(char *out, uint64_t word, const char *source, const char *background,
                               size_t n, size_t width, bool overruns) {
     PX_UNROLL
-    for (size_t i = 0; 64 * i < n * width; i++) {
+    for (size_t i = 0; i < width; i++) {
+        if (64 * i >= n * width)
+            continue;
         uint64_t lanes = lanes_of(word, i, width);
         size_t at = 64 * i, bytes = n * width - at, taken = bytes_in(lanes, width);
         __m512i v = load_part(source, overruns ? 64 : taken);

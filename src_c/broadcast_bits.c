@@ -54,7 +54,9 @@ static writer put_repeated(writer out, const px_broadcast_bits *mask, size_t fir
             put(&out, mask->repeated[take(mask->words, first + done, count)], count * times);
             continue;
         }
-        uint64_t own = take(mask->words, first + done, count = 64);
+        count = 64;
+        uint64_t own = take(mask->words, first + done, count);
+        /* Each store ends in zeros, which the next one overwrites. */
         char *bytes = (char *)out.words + out.length / 8;
         PX_UNROLL
         for (size_t i = 0; i < 8; i++)

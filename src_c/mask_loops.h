@@ -168,7 +168,8 @@ PX_INLINE void expand(char *out, const uint64_t *bits, const char *source, px_op
 
 static void indices(int64_t *out, const uint64_t *bits, int64_t first, size_t count, size_t n) {
     batch_places places;
-    bool lists = HAS_MASKED_STEPS || count * 16 < n;
+    /* A listed index is cheaper than a listed element, so listing pays at higher densities. */
+    bool lists = HAS_MASKED_STEPS || count * (SPARSE / 2) < n;
     for (size_t i = 0; lists && i < n; i += BATCH) {
         size_t found = list_places(places, bits + i / 64, n - i);
         for (size_t j = 0; j < found; j++)

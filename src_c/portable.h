@@ -70,7 +70,7 @@ PX_INLINE void px_prefetch(const char *base, ptrdiff_t offset) {
 #endif
 }
 
-/* Every line of at least one byte: a single line left out stalls the loop as long as before. */
+/* `bytes` is at least 1. The last line counts too: one line left out undoes the whole gain. */
 PX_INLINE void px_prefetch_run(const char *base, ptrdiff_t offset, size_t bytes) {
     for (size_t at = 0; at < bytes - 1; at += 64)
         px_prefetch(base, offset + (ptrdiff_t)at);

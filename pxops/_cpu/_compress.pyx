@@ -137,7 +137,7 @@ cpdef void compress(Packed bits, ndarray source, ndarray out, ndarray fill=None)
         describe_flat(&job.out, out)
         if count <= PyArray_SIZE(out) and PyArray_IS_C_CONTIGUOUS(out):
             row = fold_rows(&box, bits, source)
-            # A short row costs as much as ten elements in a vector, selected or not.
+            # Vectors pay for every element, and a selected row costs as much as ten of those.
             if not is_kernel_width(row) and width <= 4 and row // width <= 10 * density:
                 box_of(&box, source)
                 row = width

@@ -69,7 +69,7 @@ cdef bint _as_joined(tuple pieces, axis, bint is_stack, Box* box, int* index) no
 
 
 cdef bint _leads(const Box* box, int axis) noexcept:
-    """Whether no longer axis comes before this one."""
+    """Whether every earlier axis has length 1."""
     while axis and box.shape[axis - 1] == 1:
         axis -= 1
     return axis == 0

@@ -17,6 +17,7 @@ from pxops._cpu._team cimport Job, Scratch, grain_for
 import_array()
 
 cdef enum:
+    # At most PX_UNRAVEL_LIMIT, since `indices` unravels whole flat indices.
     SMALL = 16384
     # Two threads could gain on a longer copy.
     JOINED_BYTES = 192 << 10
@@ -66,7 +67,10 @@ cdef Operand _operand(ndarray array, Py_ssize_t n, uint64_t* spare) noexcept:
 
 @cython.final
 cdef class FlatBlend(Job):
-    """So few fields save over a microsecond: each worker fetches them from the caller's cache."""
+    """A blend of contiguous operands and scalars.
+
+    It has no layouts to set up or to pass to the workers' caches, which saves over a microsecond.
+    """
 
     cdef char* out
     cdef const char* bytes
@@ -169,7 +173,7 @@ cdef void copy(ndarray source, ndarray out) noexcept:
 
 
 cdef bint join(tuple pieces, ndarray out) noexcept:
-    """Put pieces one after another, unless `out` is large or one of them is not contiguous."""
+    """Pieces one after another. Writes nothing and returns False if they are large or strided."""
     cdef char* end = PyArray_BYTES(out)
     if PyArray_NBYTES(out) > JOINED_BYTES or _team.is_forced:
         return False

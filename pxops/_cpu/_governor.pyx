@@ -19,15 +19,16 @@ cdef double MAX_CREDIT = 5e-3
 # A loss is repaid by this many times as much serial work, and by twice more if it comes again.
 cdef double REPAYMENT = 20
 cdef double MAX_BACKOFF = 32
-# An idle virtual machine also stalls for 5 to 15 ms now and then. Where threads have been paying,
-# one loss in this many seconds is excused.
-cdef double PARDON_INTERVAL = 1
+# An idle virtual machine also stalls now and then, for up to this long. The first such loss is
+# excused, and another whenever gains have filled the credit again, at most once a second.
+cdef double PARDON = 15e-3, PARDON_INTERVAL = 1
 # Linux counts idle time in ticks of 10 ms.
 cdef double LOOK_INTERVAL = 0.1
 
 cdef double _last_end = 0, _streak_start = 0
 cdef double _credit = TRIAL_CREDIT, _debt = 0, _backoff = 0.5
 cdef double _pardoned_at = -PARDON_INTERVAL
+cdef bint _has_pardon = True
 cdef double _looked_at = 0, _spare_then = 0
 cdef int _free_cpus = 1
 
@@ -59,14 +60,14 @@ cpdef void record_serial(double start, double end) noexcept:
 
 
 cpdef void record_region(double start, double end, double serial_seconds) noexcept:
-    global _credit, _debt, _backoff, _pardoned_at, _looked_at, _free_cpus
+    global _credit, _debt, _backoff, _has_pardon, _pardoned_at, _looked_at, _free_cpus
     record_serial(start, end)
     _credit += serial_seconds - (end - start)
     if _credit >= MAX_CREDIT:
-        _credit, _backoff = MAX_CREDIT, 0.5
-    elif _credit < 0 and _backoff < 1 and end - _pardoned_at >= PARDON_INTERVAL:
-        _credit, _pardoned_at = TRIAL_CREDIT, end
+        _credit, _backoff, _has_pardon = MAX_CREDIT, 0.5, True
+    elif -PARDON < _credit < 0 and _has_pardon and end - _pardoned_at >= PARDON_INTERVAL:
+        _credit, _has_pardon, _pardoned_at = TRIAL_CREDIT, False, end
     elif _credit < 0:
         _backoff = min(2 * _backoff, MAX_BACKOFF)
         _debt = (TRIAL_CREDIT - _credit) * REPAYMENT * _backoff
-        _credit, _looked_at, _free_cpus = TRIAL_CREDIT, 0, 1
+        _credit, _has_pardon, _looked_at, _free_cpus = TRIAL_CREDIT, False, 0, 1

@@ -67,7 +67,7 @@ cdef class Spread(Selector):
     ) noexcept nogil:
         cdef int last = self.mask.ndim - 1
         cdef size_t own = first % self.mask.shape[last] if last else first
-        # At most one axis before the last means that they only repeat it.
+        # Own and broadcast axes alternate, so an axis before an own last one only repeats it.
         if last <= 1 and self.mask.stride[last] and own % 64 == 0:
             if own + n <= self.mask.shape[last]:
                 return self.mask.words + own // 64

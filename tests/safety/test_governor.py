@@ -5,7 +5,7 @@ from children import returned
 from pxops._cpu import _governor
 
 
-def threaded_share(serial, threaded, calls):
+def threaded_share(serial, threaded, calls, gap=0):
     """Of calls that take `serial` seconds alone and `threaded(i, streak)` on two threads.
 
     Also gives their time over what one thread would have taken.
@@ -14,7 +14,7 @@ def threaded_share(serial, threaded, calls):
     _governor.spare_seconds = lambda: 0.0
     now, used, streak = 1.0, 0, 0
     for call in range(calls):
-        start = now
+        start = now = now + gap
         if _governor.affordable(2, now) == 2:
             now += threaded(call, streak)
             used, streak = used + 1, streak + 1
@@ -22,7 +22,7 @@ def threaded_share(serial, threaded, calls):
         else:
             now, streak = now + serial, 0
             _governor.record_serial(start, now)
-    return used / calls, (now - 1) / (serial * calls)
+    return used / calls, (now - 1 - gap * calls) / (serial * calls)
 
 
 def after_a_bad_start():
@@ -44,6 +44,10 @@ def under_fitful_load():
     return threaded_share(2e-3, lambda call, _: 20e-3 if call % 7 == 6 else 1e-3, 10_000)
 
 
+def with_seconds_between_calls():
+    return threaded_share(1e-3, lambda _, __: 12e-3, 2000, gap=2)
+
+
 def test_a_slow_wake_does_not_keep_threads_off():
     assert returned(after_a_bad_start)[0] > 0.9
 
@@ -55,3 +59,4 @@ def test_rare_stalls_are_excused():
 def test_load_costs_little():
     assert returned(under_load)[1] < 1.02
     assert returned(under_fitful_load)[1] < 1.1
+    assert returned(with_seconds_between_calls)[1] < 1.1
