@@ -24,7 +24,7 @@ NAMES = ("where", "masked_select", "stack")
 SIZES = (64_000, 250_000, 1_000_000, 8_000_000)
 PYTHON_BETWEEN_CALLS = 0.003
 # The two limits take turns, so that drift in the machine's speed touches both.
-TURNS = 2
+TURNS = 10
 WINDOW = 0.25
 LONGEST_RECOVERY = 30
 SPAWN = multiprocessing.get_context("spawn")
