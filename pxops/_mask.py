@@ -7,16 +7,15 @@ from typing import Any, NoReturn
 import numpy as np
 
 from pxops import _packing
-from pxops._backend import Bits, Shape
+from pxops._backend import Shape
 from pxops._call import Call
 from pxops._compress import compress_rows, decompress_rows
+from pxops._cpu._packing_shortcut import mask_of
 from pxops._kinds import MaskBase
 
 # Format 1 is (1, shape, bytes): the bits in C order, least bit first, padded with zeros.
 _PICKLE_FORMAT = 1
 _BOOL = np.dtype(bool)
-# The slot's own setter, since a Mask refuses assignment.
-_set_bits = vars(MaskBase)["_bits"].__set__
 
 
 class Mask(MaskBase):
@@ -41,13 +40,7 @@ class Mask(MaskBase):
     __hash__ = None  # type: ignore[assignment]
 
     def __new__(cls, condition: Any) -> Mask:
-        return cls._of(_packing.pack(condition))
-
-    @classmethod
-    def _of(cls, bits: Bits) -> Mask:
-        mask = object.__new__(cls)
-        _set_bits(mask, bits)
-        return mask
+        return mask_of(cls, _packing.pack(condition))
 
     @classmethod
     def compare(cls, x: Any, op: str, value: Any) -> Mask:
@@ -56,7 +49,7 @@ class Mask(MaskBase):
         >>> px.Mask.compare(np.array([1, 5, 9]), ">", 4).count
         2
         """
-        return cls._of(_packing.compare(x, op, value))
+        return mask_of(cls, _packing.compare(x, op, value))
 
     @classmethod
     def between(cls, x: Any, low: Any, high: Any) -> Mask:
@@ -65,7 +58,7 @@ class Mask(MaskBase):
         >>> px.Mask.between(np.array([1, 5, 9]), 1, 5).count
         2
         """
-        return cls._of(_packing.between(x, low, high))
+        return mask_of(cls, _packing.between(x, low, high))
 
     @classmethod
     def isnan(cls, x: Any) -> Mask:
@@ -74,7 +67,7 @@ class Mask(MaskBase):
         >>> px.Mask.isnan(np.array([1.0, np.nan])).count
         1
         """
-        return cls._of(_packing.isnan(x))
+        return mask_of(cls, _packing.isnan(x))
 
     @classmethod
     def from_bits(cls, bits: Any, shape: Any) -> Mask:
@@ -83,7 +76,7 @@ class Mask(MaskBase):
         >>> np.asarray(px.Mask.from_bits(np.array([0b101], np.uint8), (3,)))
         array([ True, False,  True])
         """
-        return cls._of(_packing.from_bits(bits, shape))
+        return mask_of(cls, _packing.from_bits(bits, shape))
 
     def to_bits(self) -> Any:
         """The bits as a new uint8 array, least bit first, padded with zeros.
@@ -126,7 +119,7 @@ class Mask(MaskBase):
         return decompress_rows(self, rows, fill_value, out=out)
 
     def __invert__(self) -> Mask:
-        return self._of(_packing.invert(self))
+        return mask_of(type(self), _packing.invert(self))
 
     def _combined(self, operator: str, other: Any) -> Mask:
         if not isinstance(other, MaskBase):
@@ -135,7 +128,7 @@ class Mask(MaskBase):
                 raise TypeError(
                     f"Mask {operator}: the other side must be a Mask or bool, got {dtype}"
                 )
-        return self._of(_packing.combine(operator, self, other))
+        return mask_of(type(self), _packing.combine(operator, self, other))
 
     def __and__(self, other: Any) -> Mask:
         return self._combined("&", other)
@@ -190,4 +183,4 @@ class Mask(MaskBase):
                 f"this Mask was pickled in format {state[0]}; upgrade pxops to load it"
             )
         _, shape, data = state
-        _set_bits(self, _packing.from_bits(data, shape))
+        object.__setattr__(self, "_bits", _packing.from_bits(data, shape))

@@ -50,7 +50,7 @@ def between(x: Any, low: Any, high: Any) -> Any:
 
 
 def isnan(x: Any) -> Any:
-    if (result := _packing_shortcut.compare(x, (("!=", x),))) is not None:
+    if (result := _packing_shortcut.isnan(x)) is not None:
         return result
     call = Call("Mask.isnan", x)
     if call.adapter:

@@ -110,6 +110,17 @@ def test_every_tail_length(rng, dtype):
 
 
 @pytest.mark.parametrize("dtype", cases.DTYPES, ids=str)
+def test_around_the_longest_array_that_goes_straight_to_a_kernel(rng, dtype):
+    calls = []
+    for length in (BLOCK - 1, BLOCK, BLOCK + 1):
+        x, y = cases.mixed(rng, (2, length), dtype)
+        calls.append(call("Mask.compare", x, ">", y[:1]))
+        calls.append(call("Mask.between", x, y[0], y))
+        calls.append(call("Mask.isnan", x))
+    verify(calls, SHIPPED)
+
+
+@pytest.mark.parametrize("dtype", cases.DTYPES, ids=str)
 def test_columns_of_a_table_across_blocks(rng, dtype):
     table = cases.mixed(rng, (2 * BLOCK + 50, 3), dtype)
     low, high = np.sort(cases.small(rng, (2,), dtype))

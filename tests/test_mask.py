@@ -25,8 +25,8 @@ def test_attributes():
     assert repr(mask) == "Mask(shape=(2, 5), count=5)"
 
 
-def test_it_takes_about_a_bit_an_element():
-    size = 100 * BLOCK
+@pytest.mark.parametrize("size", [100 * BLOCK, 300 * BLOCK])
+def test_it_takes_about_a_bit_an_element(size):
     assert size // 8 <= px.Mask(np.ones(size, bool)).nbytes <= size // 8 * 1.02
 
 
@@ -37,6 +37,16 @@ def test_it_takes_about_a_bit_an_element():
 )
 def test_any_condition_is_read_by_truthiness(condition):
     check(px.Mask(condition), np.asarray(condition).astype(bool))
+
+
+def test_a_subclass_makes_its_own_kind():
+    class Named(px.Mask):
+        pass
+
+    mask = Named(STORED)
+    for made in (mask, ~mask, mask & STORED, STORED | mask, Named.isnan(STORED)):
+        assert type(made) is Named
+    check(~mask, ~STORED)
 
 
 def test_it_is_a_snapshot():

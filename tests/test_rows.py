@@ -73,6 +73,17 @@ def test_rows_across_blocks(rng, width, pattern):
     verify(of_whole_rows(rng, a, truths(rng, (rows,), pattern)), outs=["c", "padded"])
 
 
+@pytest.mark.parametrize("rows", [0, 1, 1023, 1024, 1025])
+def test_around_the_most_rows_that_go_straight_to_a_kernel(rng, rows):
+    calls = []
+    for row, dtype in product([(), (0,), (3,), (4, 4), (17,)], ["u1", "f4", "c16"]):
+        a, mask = noise(rng, (rows, *row), dtype), truths(rng, (rows,))
+        calls += of_whole_rows(rng, a, mask)
+        calls.append(call("compress_grad", mask, a, a[mask], 0))
+        calls.append(call("compress_grad", mask, a, a[mask][::-1], 0))
+    verify(calls)
+
+
 def test_rows_of_hundreds_of_kilobytes(rng):
     a = noise(rng, (4, 2**16 + 3), "f4")
     verify(of_whole_rows(rng, a, np.array([True, False, True, True])), outs=["c"])

@@ -1,6 +1,5 @@
 cimport cython
 from libc.stdint cimport int64_t, uint64_t
-from numpy cimport ndarray
 
 cdef enum:
     # Bits per count.
@@ -15,7 +14,7 @@ cdef class Packed:
     cdef uint64_t* words
     # How many bits are set before each span, and in all.
     cdef int64_t* ranks
-    cdef ndarray storage
+    cdef object storage
 
     @cython.final
     cdef Py_ssize_t rank(self, Py_ssize_t place) noexcept nogil
@@ -30,5 +29,6 @@ cdef class Packed:
 cdef void combine_words(
     char operator, uint64_t* out, const uint64_t* a, const uint64_t* b, Py_ssize_t n
 ) noexcept nogil
+cdef Packed all_false(tuple shape)
 cdef Packed reshaped(Packed bits, tuple shape)
 cdef Packed unwritten(tuple shape, Py_ssize_t size)

@@ -5,12 +5,16 @@ import sys
 import numpy as np
 
 cimport cython
+from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize
+from cpython.object cimport PyObject, PyTypeObject
 from libc.string cimport memcpy, memset
-from numpy cimport PyArray_BYTES, import_array, npy_intp
+from numpy cimport PyArray_BYTES, PyArray_GETCONTIGUOUS, PyArray_SIZE, import_array, ndarray
+from numpy cimport npy_intp
 
 from pxops._cpu._arrays cimport new_array
 from pxops._cpu._box cimport Box, box_of_shape
 from pxops._cpu._isa cimport kernels, low_bits
+from pxops._cpu._pages cimport POPULATED_BYTES
 
 from pxops._backend import Bits
 
@@ -48,7 +52,7 @@ cdef class Packed:
 
     @property
     def nbytes(self):
-        return self.storage.nbytes
+        return memoryview(self.storage).nbytes
 
 
 class HostBits(Packed, Bits):
@@ -57,11 +61,25 @@ class HostBits(Packed, Bits):
     backend = sys.modules["pxops._cpu"]
 
 
+cdef type HOST_BITS = HostBits
+
+
+cdef inline Packed _blank():
+    """`Packed.__new__(HostBits)`, without looking the method up."""
+    return <Packed>(<PyTypeObject*>HOST_BITS).tp_new(HOST_BITS, <PyObject*>(), NULL)
+
+
 cdef Packed unwritten(tuple shape, Py_ssize_t size):
-    cdef Packed bits = Packed.__new__(HostBits)
+    cdef Packed bits = _blank()
     cdef npy_intp words = size // 64 + 2, length = words + size // SPAN + 2
-    bits.shape, bits.size, bits.storage = shape, size, new_array(1, &length, WORD)
-    bits.words = <uint64_t*>PyArray_BYTES(bits.storage)
+    bits.shape, bits.size = shape, size
+    # Bytes are quicker to make than an array, but get no huge or populated pages.
+    if length < POPULATED_BYTES // 8:
+        bits.storage = PyBytes_FromStringAndSize(NULL, 8 * length)
+        bits.words = <uint64_t*>PyBytes_AS_STRING(bits.storage)
+    else:
+        bits.storage = new_array(1, &length, WORD)
+        bits.words = <uint64_t*>PyArray_BYTES(<ndarray>bits.storage)
     bits.ranks = <int64_t*>bits.words + words
     bits.words[words - 2] = bits.words[words - 1] = bits.ranks[0] = 0
     return bits
@@ -100,9 +118,13 @@ cdef Packed _copied(const char* source, Py_ssize_t available, tuple shape):
     return bits.finished()
 
 
-def from_bytes(array, tuple shape):
-    cdef ndarray dense = np.ascontiguousarray(array)
-    return _copied(PyArray_BYTES(dense), dense.size, shape)
+cdef Packed all_false(tuple shape):
+    return _copied("", 0, shape)
+
+
+def from_bytes(ndarray array, tuple shape):
+    cdef ndarray dense = PyArray_GETCONTIGUOUS(array)
+    return _copied(PyArray_BYTES(dense), PyArray_SIZE(dense), shape)
 
 
 def to_bytes(Packed bits):
@@ -121,7 +143,7 @@ def resize(Packed bits, tuple shape):
 
 
 cdef Packed reshaped(Packed bits, tuple shape):
-    cdef Packed same = Packed.__new__(HostBits)
+    cdef Packed same = _blank()
     same.shape, same.size, same.count = shape, bits.size, bits.count
     same.storage, same.words, same.ranks = bits.storage, bits.words, bits.ranks
     return same

@@ -2,11 +2,12 @@
 
 cimport cython
 from libc.stdint cimport uint64_t
-from numpy cimport import_array, ndarray
+from numpy cimport PyArray_ITEMSIZE, import_array
 
 from pxops._cpu._arrays cimport BFLOAT, FLOAT, HALF, SIGNED, UNSIGNED, Kind, kind_of
-from pxops._cpu._bits cimport combine_words
+from pxops._cpu._bits cimport combine_words, unwritten
 from pxops._cpu._box cimport Box, box_of_shape
+from pxops._cpu._direct cimport CONSTANT_WORDS, WORDS, flat_operand, is_small, is_small_or_scalar
 from pxops._cpu._halves cimport widened
 from pxops._cpu._isa cimport PX_AT_MOST, PX_EQUAL, PX_FLOAT, PX_LESS, PX_SIGNED, PX_UNEQUAL
 from pxops._cpu._isa cimport PX_UNSIGNED, Numbers, Operand, Relation, kernels
@@ -96,6 +97,22 @@ cdef void _pack_block(
     kernels.pack[0](bits, <char*>block.truths, block.rows * block.columns, ~0ULL)
 
 
+cdef void _pack(
+    uint64_t* bits, Block block, Py_ssize_t n, Numbers kind, Py_ssize_t width
+) noexcept nogil:
+    block.rows, block.columns = n // 64, 64
+    _pack_block(bits, &block, kind, width)
+    if n % 64:
+        block.a.data += n // 64 * block.a.step
+        block.b.data += n // 64 * block.b.step
+        block.rows, block.columns = 1, n % 64
+        _pack_block(bits + n // 64, &block, kind, width)
+
+
+cdef inline Numbers _seen_as(Kind kind) noexcept:
+    return PX_SIGNED if kind == SIGNED else PX_UNSIGNED if kind == UNSIGNED else PX_FLOAT
+
+
 cdef struct Test:
     Layout values
     Relation relation
@@ -125,15 +142,6 @@ cdef class Comparison(Selector):
         n = n if halves.step else min(n, 64)
         return Operand(widened(halves.data, n, self.kind, buffer(scratch, slot)), 2 * halves.step)
 
-    cdef void _pack(self, uint64_t* bits, Block block, Py_ssize_t n) noexcept nogil:
-        block.rows, block.columns = n // 64, 64
-        _pack_block(bits, &block, self.seen, self.width)
-        if n % 64:
-            block.a.data += n // 64 * block.a.step
-            block.b.data += n // 64 * block.b.step
-            block.rows, block.columns = 1, n % 64
-            _pack_block(bits + n // 64, &block, self.seen, self.width)
-
     cdef const uint64_t* read(
         self, Py_ssize_t first, Py_ssize_t n, uint64_t* spare, Scratch* scratch
     ) noexcept nogil:
@@ -150,28 +158,59 @@ cdef class Comparison(Selector):
                 block.a = values if self.tests[i].swaps else x
                 block.b = x if self.tests[i].swaps else values
                 block.relation = self.tests[i].relation
-                self._pack((more if i else spare) + done // 64, block, part)
+                _pack((more if i else spare) + done // 64, block, part, self.seen, self.width)
             done += part
         if self.count == 2:
             combine_words(c"&", spare, spare, more, n)
         return spare
 
 
-def has_loop(dtype):
+cpdef bint has_loop(DType dtype) noexcept:
     return kind_of(dtype) in (SIGNED, UNSIGNED, HALF, BFLOAT, FLOAT)
 
 
-def compare_alike(ndarray x, tests, tuple shape):
+cdef bint _needs_no_scratch(ndarray x, list tests, Py_ssize_t n) except -1:
+    if not (kernels.compare and is_small(n, x)) or kind_of(x.descr) in (HALF, BFLOAT):
+        return False
+    for _, value in tests:
+        if not is_small_or_scalar(n, value):
+            return False
+    return True
+
+
+cdef Packed _compare_directly(ndarray x, list tests, Packed bits):
+    cdef uint64_t[CONSTANT_WORDS] constant
+    cdef uint64_t[WORDS] more
+    cdef u8[64] truths
+    cdef Py_ssize_t n = bits.size, i
+    cdef Operand own = flat_operand(x, n, NULL), values
+    cdef Block block
+    cdef Numbers seen = _seen_as(kind_of(x.descr))
+    cdef bint swaps
+    block.truths = truths
+    for i in range(len(tests)):
+        operator, value = <tuple>tests[i]
+        block.relation, swaps = <tuple>OPERATORS[operator]
+        values = flat_operand(value, n, constant)
+        block.a, block.b = (values if swaps else own), (own if swaps else values)
+        _pack(&more[0] if i else bits.words, block, n, seen, PyArray_ITEMSIZE(x))
+    if len(tests) == 2:
+        combine_words(c"&", bits.words, bits.words, more, n)
+    bits.count_spans(0, n)
+    return bits.finished()
+
+
+cpdef Packed compare_alike(ndarray x, list tests, tuple shape):
     """`tests` holds one or two pairs of an operator and an array of x's dtype."""
-    cdef Comparison self = Comparison.__new__(Comparison)
     cdef Test* test
     cdef Box box
     box_of_shape(&box, shape)
+    if _needs_no_scratch(x, tests, box.size):
+        return _compare_directly(x, tests, unwritten(shape, box.size))
+    cdef Comparison self = Comparison.__new__(Comparison)
     describe(&self.x, x, &box)
     self.kind, self.traffic = kind_of(x.descr), self.x.width
-    self.seen = PX_SIGNED if self.kind == SIGNED else PX_FLOAT
-    if self.kind == UNSIGNED:
-        self.seen = PX_UNSIGNED
+    self.seen = _seen_as(self.kind)
     self.width = 4 if self.kind in (HALF, BFLOAT) else self.x.width
     self.block_bytes = block_bytes_for(&self.x)
     self.buffered = 1 if is_dense(&self.x) and self.width == self.x.width else self.width

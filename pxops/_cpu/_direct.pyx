@@ -2,7 +2,7 @@
 
 cimport cython
 from libc.stdint cimport int64_t, uint64_t
-from libc.string cimport memcpy
+from libc.string cimport memcpy, memset
 from numpy cimport PyArray_BYTES, PyArray_IS_C_CONTIGUOUS, PyArray_ITEMSIZE, PyArray_SIZE
 from numpy cimport PyArray_NBYTES, import_array, npy_intp
 
@@ -10,20 +10,17 @@ cimport pxops._cpu._team as _team
 from pxops._cpu._arrays cimport new_array, significant_bits
 from pxops._cpu._bits cimport combine_words, unwritten
 from pxops._cpu._box cimport Box
-from pxops._cpu._isa cimport Operand, kernels, width_index
+from pxops._cpu._isa cimport kernels, width_index
 from pxops._cpu._layout cimport Layout, describe_flat, fetch
 from pxops._cpu._team cimport Job, Scratch, grain_for
 
 import_array()
 
 cdef enum:
-    # At most PX_UNRAVEL_LIMIT, since `indices` unravels whole flat indices.
-    SMALL = 16384
     # Two threads could gain on a longer copy.
     JOINED_BYTES = 192 << 10
-    WORDS = SMALL // 64
-    # The 64-bit words in 64 of the widest elements.
-    CONSTANT_WORDS = 128
+    # Beyond this, moving short rows one by one costs more than setting up a job.
+    FEW_ROWS = 1024
 
 
 cdef bint _is_flat(Py_ssize_t n, operand) noexcept:
@@ -51,7 +48,7 @@ cdef const uint64_t* _bits(condition, Py_ssize_t n, uint64_t* spare) noexcept:
     return spare
 
 
-cdef Operand _operand(ndarray array, Py_ssize_t n, uint64_t* spare) noexcept:
+cdef Operand flat_operand(ndarray array, Py_ssize_t n, uint64_t* spare) noexcept:
     cdef Py_ssize_t width = PyArray_ITEMSIZE(array), filled = width, index
     cdef uint64_t[2] halves = [0, 0]
     if PyArray_SIZE(array) == n:
@@ -103,7 +100,7 @@ cdef int blend(condition, ndarray x, ndarray y, ndarray out) except -1:
     cdef uint64_t[WORDS] spare
     cdef uint64_t[CONSTANT_WORDS] first, second
     cdef Py_ssize_t n = PyArray_SIZE(out), width = PyArray_ITEMSIZE(out)
-    cdef Operand a = _operand(x, n, first), b = _operand(y, n, second)
+    cdef Operand a = flat_operand(x, n, first), b = flat_operand(y, n, second)
     if is_small(n, out):
         kernels.blend[width_index(width)](PyArray_BYTES(out), _bits(condition, n, spare), a, b, n)
         return 0
@@ -139,10 +136,30 @@ cdef bint expand(
     cdef Py_ssize_t found = kernels.count(bits, n)
     if PyArray_SIZE(source) < found or (is_exact and PyArray_SIZE(source) > found):
         return False
+    cdef Operand rest = flat_operand(background, n, constant)
     kernels.expand[width_index(PyArray_ITEMSIZE(out))](
-        PyArray_BYTES(out), bits, PyArray_BYTES(source), _operand(background, n, constant), found, n
+        PyArray_BYTES(out), bits, PyArray_BYTES(source), rest, found, n
     )
     return True
+
+
+cdef bint has_few_rows(Packed bits, ndarray array) noexcept:
+    """Whether a small array, whose leading axes the bits cover, suits the next two."""
+    return 0 < bits.size <= FEW_ROWS and is_small(PyArray_SIZE(array), array)
+
+
+cdef void compress_rows(Packed bits, ndarray source, ndarray out) noexcept:
+    cdef Py_ssize_t row = PyArray_NBYTES(source) // bits.size
+    kernels.compress_rows(
+        PyArray_BYTES(out), bits.words, PyArray_BYTES(source), row, row, bits.size
+    )
+
+
+cdef void expand_rows(Packed bits, ndarray source, ndarray out) noexcept:
+    """From contiguous rows, with zeros between them."""
+    cdef Py_ssize_t row = PyArray_NBYTES(out) // bits.size
+    memset(PyArray_BYTES(out), 0, PyArray_NBYTES(out))
+    kernels.expand_rows(PyArray_BYTES(out), bits.words, PyArray_BYTES(source), row, bits.size)
 
 
 cdef tuple indices(condition, const Box* box, int results, DType dtype):

@@ -1,18 +1,31 @@
 """Shortcuts for making and reading a Mask's bits; see `_plain` for their rules."""
 
+from cpython.object cimport PyObject_GenericSetAttr, PyTypeObject
 from numpy cimport NPY_UINT8, PyArray_NDIM, PyArray_SIZE, import_array, ndarray
 
 cimport pxops._cpu._direct as _direct
 cimport pxops._cpu._selector as _selector
-from pxops._cpu._bits cimport Packed
+from pxops._cpu._arrays cimport BOOL, SIGNED, UNSIGNED, kind_of
+from pxops._cpu._bits cimport Packed, all_false
 from pxops._cpu._box cimport MAX_AXES, Box, box_of
+from pxops._cpu._compare cimport compare_alike, has_loop
 from pxops._cpu._plain cimport as_condition, as_operand, fits, is_plain, repeats, widen
 
 from pxops._cpu._bits import from_bytes, to_bytes
-from pxops._cpu._compare import compare_alike, has_loop
 from pxops._cpu._selector import combine as combine_bits
 
 import_array()
+
+
+cdef extern from "Python.h":
+    object PyType_GenericAlloc(PyTypeObject*, Py_ssize_t)
+
+
+def mask_of(type cls, bits, /):
+    """A Mask of this class around any back end's bits, set past its refusal of assignment."""
+    mask = PyType_GenericAlloc(<PyTypeObject*>cls, 0)
+    PyObject_GenericSetAttr(mask, "_bits", bits)
+    return mask
 
 
 def pack(condition, /):
@@ -38,6 +51,12 @@ def compare(x, tuple tests, /):
             return None
         alike.append((operator, value))
     return compare_alike(x, alike, x.shape)
+
+
+def isnan(x, /):
+    if type(x) is ndarray and kind_of((<ndarray>x).descr) in (BOOL, SIGNED, UNSIGNED):
+        return all_false(x.shape)
+    return compare(x, (("!=", x),))
 
 
 def combine(str operator, left, right, /):

@@ -142,14 +142,17 @@ cdef struct Cover:
     int first, end
 
 
-cdef Packed _covering(condition, const Box* box, Cover cover, Box* selection):
-    """The bits, shaped to broadcast to the box. Also finds the shape of what they select."""
-    cdef Packed bits = _packed(condition)
+cdef void _find_selection(Box* selection, Packed bits, const Box* box, Cover cover) noexcept:
     cdef int axis, merged = cover.end - cover.first - 1
     for axis in range(box.ndim - merged):
         selection.shape[axis] = box.shape[axis + merged if axis > cover.first else axis]
     selection.shape[cover.first] = bits.count
     in_c_order(selection, box.ndim - merged, selection.shape)
+
+
+cdef Packed _covering(Packed bits, const Box* box, Cover cover):
+    """The bits, shaped to broadcast to the box."""
+    cdef int axis
     lengths = [box.shape[axis] if axis < cover.end else 1 for axis in range(cover.first, box.ndim)]
     return reshaped(bits, tuple(lengths))
 
@@ -160,19 +163,30 @@ cdef ndarray _compress_axes(condition, ndarray a, Cover cover):
     if cover.end - cover.first == box.ndim and is_small(box.size, condition):
         if is_small(box.size, a):
             return _direct.compress(condition, a)
-    cdef Packed bits = _covering(condition, &box, cover, &selection)
+    cdef Packed bits = _packed(condition)
+    _find_selection(&selection, bits, &box, cover)
     cdef ndarray out = new_array(selection.ndim, selection.shape, a.descr)
-    _compress.compress(bits, a, out)
+    if cover.first == 0 and _direct.has_few_rows(bits, a):
+        _direct.compress_rows(bits, a, out)
+    else:
+        _compress.compress(_covering(bits, &box, cover), a, out)
     return out
 
 
 cdef ndarray _expand_axes(condition, ndarray rows, ndarray fill, const Box* box, Cover cover):
+    """A `fill` of None is zero."""
     cdef Box selection
-    cdef Packed bits = _covering(condition, box, cover, &selection)
+    cdef Packed bits = _packed(condition)
+    _find_selection(&selection, bits, box, cover)
     if not fills(&selection, rows):
         return None
     cdef ndarray out = new_array(box.ndim, box.shape, rows.descr)
-    expand(bits, rows, fill, out)
+    cdef bint has_dense_rows = cover.first == 0 and PyArray_IS_C_CONTIGUOUS(rows)
+    if fill is None and has_dense_rows and _direct.has_few_rows(bits, out):
+        _direct.expand_rows(bits, rows, out)
+    else:
+        fill = zero_of(rows.descr) if fill is None else fill
+        expand(_covering(bits, box, cover), rows, fill, out)
     return out
 
 
@@ -205,8 +219,7 @@ def compress_grad(condition, a, out_grad, axis, /):
     if not _covers_axis(&box, <ndarray>a, axis, &cover):
         return None
     box_of(&box, <ndarray>a)
-    cdef ndarray grad = <ndarray>out_grad
-    return _expand_axes(condition, grad, zero_of(grad.descr), &box, cover)
+    return _expand_axes(condition, <ndarray>out_grad, None, &box, cover)
 
 
 def compress_rows(mask, a, /):
@@ -235,8 +248,8 @@ def decompress_rows(mask, rows, fill_value, /):
         box.shape[box.ndim] = PyArray_DIM(source, axis)
         box.ndim += 1
     cdef bint is_zero = type(fill_value) is int and fill_value == 0
-    cdef ndarray fill = zero_of(source.descr) if is_zero else as_operand(fill_value, source.descr)
-    if fill is None or not (is_possible(&box) and fits(&box, fill)):
+    cdef ndarray fill = None if is_zero else as_operand(fill_value, source.descr)
+    if not (is_possible(&box) and (is_zero or (fill is not None and fits(&box, fill)))):
         return None
     return _expand_axes(mask, source, fill, &box, cover)
 
