@@ -1,5 +1,6 @@
 """`Mask` as an object: a snapshot with operators, bits and a stable pickle."""
 
+import abc
 import copy
 import operator
 import pickle
@@ -39,14 +40,24 @@ def test_any_condition_is_read_by_truthiness(condition):
     check(px.Mask(condition), np.asarray(condition).astype(bool))
 
 
-def test_a_subclass_makes_its_own_kind():
-    class Named(px.Mask):
+@pytest.mark.parametrize("metaclass", [type, abc.ABCMeta])
+def test_a_subclass_makes_its_own_kind(metaclass):
+    class Named(px.Mask, metaclass=metaclass):
         pass
 
     mask = Named(STORED)
     for made in (mask, ~mask, mask & STORED, STORED | mask, Named.isnan(STORED)):
         assert type(made) is Named
     check(~mask, ~STORED)
+
+
+def test_an_abstract_subclass_is_refused():
+    class Abstract(px.Mask, abc.ABC):
+        @abc.abstractmethod
+        def name(self): ...
+
+    with pytest.raises(TypeError, match="abstract"):
+        Abstract(STORED)
 
 
 def test_it_is_a_snapshot():

@@ -73,7 +73,7 @@ cdef Packed unwritten(tuple shape, Py_ssize_t size):
     cdef Packed bits = _blank()
     cdef npy_intp words = size // 64 + 2, length = words + size // SPAN + 2
     bits.shape, bits.size = shape, size
-    # Bytes are quicker to make than an array, but get no huge or populated pages.
+    # A bytes object is quicker to make than an array, but gets no huge or populated pages.
     if length < POPULATED_BYTES // 8:
         bits.storage = PyBytes_FromStringAndSize(NULL, 8 * length)
         bits.words = <uint64_t*>PyBytes_AS_STRING(bits.storage)

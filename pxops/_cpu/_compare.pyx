@@ -2,7 +2,7 @@
 
 cimport cython
 from libc.stdint cimport uint64_t
-from numpy cimport PyArray_ITEMSIZE, import_array
+from numpy cimport PyArray_ITEMSIZE, PyArray_SIZE, import_array
 
 from pxops._cpu._arrays cimport BFLOAT, FLOAT, HALF, SIGNED, UNSIGNED, Kind, kind_of
 from pxops._cpu._bits cimport combine_words, unwritten
@@ -178,9 +178,11 @@ cdef bint _needs_no_scratch(ndarray x, list tests, Py_ssize_t n) except -1:
     return True
 
 
-cdef Packed _compare_directly(ndarray x, list tests, Packed bits):
+cdef Packed _compare_directly(ndarray x, list tests, tuple shape):
+    cdef Packed bits = unwritten(shape, PyArray_SIZE(x))
     cdef uint64_t[CONSTANT_WORDS] constant
     cdef uint64_t[WORDS] more
+    # Enough for the tail, since `kernels.compare` takes the whole words.
     cdef u8[64] truths
     cdef Py_ssize_t n = bits.size, i
     cdef Operand own = flat_operand(x, n, NULL), values
@@ -206,7 +208,7 @@ cpdef Packed compare_alike(ndarray x, list tests, tuple shape):
     cdef Box box
     box_of_shape(&box, shape)
     if _needs_no_scratch(x, tests, box.size):
-        return _compare_directly(x, tests, unwritten(shape, box.size))
+        return _compare_directly(x, tests, shape)
     cdef Comparison self = Comparison.__new__(Comparison)
     describe(&self.x, x, &box)
     self.kind, self.traffic = kind_of(x.descr), self.x.width

@@ -49,6 +49,7 @@ cdef const uint64_t* _bits(condition, Py_ssize_t n, uint64_t* spare) noexcept:
 
 
 cdef Operand flat_operand(ndarray array, Py_ssize_t n, uint64_t* spare) noexcept:
+    """n elements where they lie, or a scalar repeated in `spare`, which has CONSTANT_WORDS."""
     cdef Py_ssize_t width = PyArray_ITEMSIZE(array), filled = width, index
     cdef uint64_t[2] halves = [0, 0]
     if PyArray_SIZE(array) == n:
@@ -144,7 +145,7 @@ cdef bint expand(
 
 
 cdef bint has_few_rows(Packed bits, ndarray array) noexcept:
-    """Whether a small array, whose leading axes the bits cover, suits the next two."""
+    """Whether `compress_rows` and `expand_rows` suit an array whose leading axes the bits cover."""
     return 0 < bits.size <= FEW_ROWS and is_small(PyArray_SIZE(array), array)
 
 
@@ -156,7 +157,7 @@ cdef void compress_rows(Packed bits, ndarray source, ndarray out) noexcept:
 
 
 cdef void expand_rows(Packed bits, ndarray source, ndarray out) noexcept:
-    """From contiguous rows, with zeros between them."""
+    """`source` is contiguous. Unselected rows become zero."""
     cdef Py_ssize_t row = PyArray_NBYTES(out) // bits.size
     memset(PyArray_BYTES(out), 0, PyArray_NBYTES(out))
     kernels.expand_rows(PyArray_BYTES(out), bits.words, PyArray_BYTES(source), row, bits.size)

@@ -1,6 +1,6 @@
 """Shortcuts for making and reading a Mask's bits; see `_plain` for their rules."""
 
-from cpython.object cimport PyObject_GenericSetAttr, PyTypeObject
+from cpython.object cimport PyObject_GenericSetAttr
 from numpy cimport NPY_UINT8, PyArray_NDIM, PyArray_SIZE, import_array, ndarray
 
 cimport pxops._cpu._direct as _direct
@@ -16,14 +16,12 @@ from pxops._cpu._selector import combine as combine_bits
 
 import_array()
 
-
-cdef extern from "Python.h":
-    object PyType_GenericAlloc(PyTypeObject*, Py_ssize_t)
+cdef object _allocate = object.__new__
 
 
-def mask_of(type cls, bits, /):
-    """A Mask of this class around any back end's bits, set past its refusal of assignment."""
-    mask = PyType_GenericAlloc(<PyTypeObject*>cls, 0)
+def mask_of(cls, bits, /):
+    """A Mask of this class around any back end's bits. It bypasses `Mask.__setattr__`."""
+    mask = _allocate(cls)
     PyObject_GenericSetAttr(mask, "_bits", bits)
     return mask
 
