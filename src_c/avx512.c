@@ -88,6 +88,7 @@ PX_INLINE uint64_t compare_word(const char *a, const char *b, px_relation relati
 
 #include "compare_loops.h"
 
+/* The tails loop a constant number of times and skip past the end, so that clang can unroll. */
 PX_INLINE uint64_t pack_tail(const char *source, size_t n, uint64_t significant, size_t width) {
     const __m512i keep = _mm512_set1_epi64((int64_t)significant);
     uint64_t word = 0;

@@ -59,9 +59,9 @@ cdef void _copy_strips(
     Plane out, Plane source, Py_ssize_t rows, Py_ssize_t columns, Py_ssize_t width
 ) noexcept nogil:
     """Short rows go column by column. A page at a time, that is 15 to 40% faster."""
-    cdef Py_ssize_t first = 0, count
+    cdef Py_ssize_t first = 0, strip = _strip(source), count
     while first < rows:
-        count = min(rows - first, _strip(source))
+        count = min(rows - first, strip)
         copy_plane(moved(out, first, 0), moved(source, first, 0), count, columns, width)
         first += count
 

@@ -247,9 +247,12 @@ def decompress_rows(mask, rows, fill_value, /):
     for axis in range(1, PyArray_NDIM(source)):
         box.shape[box.ndim] = PyArray_DIM(source, axis)
         box.ndim += 1
-    cdef bint is_zero = type(fill_value) is int and fill_value == 0
-    cdef ndarray fill = None if is_zero else as_operand(fill_value, source.descr)
-    if not (is_possible(&box) and (is_zero or (fill is not None and fits(&box, fill)))):
+    if not is_possible(&box):
+        return None
+    if type(fill_value) is int and fill_value == 0:
+        return _expand_axes(mask, source, None, &box, cover)
+    cdef ndarray fill = as_operand(fill_value, source.descr)
+    if fill is None or not fits(&box, fill):
         return None
     return _expand_axes(mask, source, fill, &box, cover)
 
