@@ -19,7 +19,7 @@
 #endif
 
 #define HAS_MASKED_STEPS true
-#define READ_STREAMS 1
+#define READS_BY_TURNS px_is_intel
 #include "x86_steps.h"
 
 /* The intrinsic for lanes of `width` bytes. The widest elements are two lanes of 8. */

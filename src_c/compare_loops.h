@@ -8,6 +8,10 @@ PX_INLINE void compare_words(uint64_t *bits, px_operand a, px_operand b, size_t 
     for (size_t step = 0; step < words; step++) {
         size_t at = by_turns(step, words, width);
         const char *x = a.data + at * a.step, *y = b.data + at * b.step;
+        if (a.step)
+            read_ahead(x, width);
+        if (b.step)
+            read_ahead(y, width);
         bits[at] = compare_word(x, y, relation, numbers, width) ^ flip;
     }
 }

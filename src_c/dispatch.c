@@ -4,7 +4,20 @@
 
 extern const px_kernels px_scalar_kernels, px_avx2_kernels, px_avx512_kernels, px_neon_kernels;
 
+bool px_is_intel;
+
 #ifdef PX_HAS_AVX2
+static bool is_intel(void) {
+#ifdef _MSC_VER
+    int vendor[4];
+    __cpuid(vendor, 0);
+    return memcmp(&vendor[1], "Genu", 4) == 0;
+#else
+    __builtin_cpu_init();
+    return __builtin_cpu_is("intel");
+#endif
+}
+
 static bool has_avx2(void) {
 #ifdef _MSC_VER
     int basic[4], extended[4];
@@ -44,6 +57,7 @@ size_t px_available_kernels(const px_kernels **tables) {
     px_build_shuffles();
     tables[count++] = &px_scalar_kernels;
 #if defined(PX_HAS_AVX2)
+    px_is_intel = is_intel();
     if (has_avx2())
         tables[count++] = &px_avx2_kernels;
     if (has_avx2() && has_avx512())

@@ -3,17 +3,24 @@
 #ifndef PX_ELEMENTWISE_H
 #define PX_ELEMENTWISE_H
 
-#include "portable.h"
+#include "kernels.h"
 
-/* Beyond the cache, four streams read 13% faster than one on Zen 3, but 20% slower on Zen 4. */
-#ifndef READ_STREAMS
-#define READ_STREAMS 4
+/* Beyond the cache, four streams read 13% faster than one on Zen 3 and 20% faster on Ice Lake, but
+ * 20% slower on Zen 4. Within it they cost up to 15%. */
+#ifndef READS_BY_TURNS
+#define READS_BY_TURNS true
 #endif
 
-/* The order in which a loop that only reads takes its words: so many stretches by turns. */
+/* The order in which a loop that only reads takes its words: four stretches by turns. */
 PX_INLINE size_t by_turns(size_t step, size_t words, size_t width) {
-    const size_t streams = width < 4 ? 1 : READ_STREAMS, stretch = words / streams;
-    return step < stretch * streams ? step % streams * stretch + step / streams : step;
+    const size_t stretch = READS_BY_TURNS && width >= 4 ? words / 4 : 0;
+    return step < stretch * 4 ? step % 4 * stretch + step / 4 : step;
+}
+
+/* Such a loop gains another 10% on Ice Lake by asking for a later word. Zen 4 gains nothing. */
+PX_INLINE void read_ahead(const char *word, size_t width) {
+    for (size_t line = 0; px_is_intel && line < width; line++)
+        px_prefetch_near(word, (ptrdiff_t)(1024 + 64 * line));
 }
 
 PX_INLINE uint64_t pack_each(const char *source, size_t n, uint64_t significant, size_t width) {

@@ -86,4 +86,7 @@ typedef struct {
 #define PX_MAX_ISAS 3
 size_t px_available_kernels(const px_kernels **tables);
 
+/* Set by that call. It picks how kernels read memory, and never changes a result. */
+extern bool px_is_intel;
+
 #endif

@@ -49,6 +49,7 @@ PX_INLINE void pack(uint64_t *bits, const char *source, size_t n, uint64_t signi
                     size_t width) {
     for (size_t step = 0; step < n / 64; step++) {
         size_t word = by_turns(step, n / 64, width);
+        read_ahead(source + word * 64 * width, width);
         bits[word] = pack_word(source + word * 64 * width, significant, width);
     }
     if (n % 64)

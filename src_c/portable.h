@@ -70,6 +70,15 @@ PX_INLINE void px_prefetch(const char *base, ptrdiff_t offset) {
 #endif
 }
 
+/* The same, into the first level. */
+PX_INLINE void px_prefetch_near(const char *base, ptrdiff_t offset) {
+#ifdef __GNUC__
+    __builtin_prefetch((const void *)((uintptr_t)base + (uintptr_t)offset), 0, 3);
+#else
+    (void)base, (void)offset;
+#endif
+}
+
 /* `bytes` is at least 1. The last line counts too: one line left out undoes the whole gain. */
 PX_INLINE void px_prefetch_run(const char *base, ptrdiff_t offset, size_t bytes) {
     for (size_t at = 0; at < bytes - 1; at += 64)
