@@ -20,7 +20,7 @@ PX_INLINE size_t by_turns(size_t step, size_t words, size_t width) {
 /* Such a loop gains another 10% on Ice Lake by asking for a later word. Zen 4 gains nothing. */
 PX_INLINE void read_ahead(const char *word, size_t width) {
     for (size_t line = 0; px_is_intel && line < width; line++)
-        px_prefetch_near(word, (ptrdiff_t)(1024 + 64 * line));
+        PX_PREFETCH(word, 1024 + 64 * line, 1);
 }
 
 PX_INLINE uint64_t pack_each(const char *source, size_t n, uint64_t significant, size_t width) {

@@ -60,23 +60,18 @@ PX_INLINE size_t px_lowest(uint64_t word) {
 #endif
 }
 
-/* Asks for the line `offset` bytes from `base`, which need not exist. It goes to the second level
- * of cache: on Zen 4, asking for the first gains nothing. */
-PX_INLINE void px_prefetch(const char *base, ptrdiff_t offset) {
+/* Asks for the line `offset` bytes from `base`, which need not exist. It is a macro because the
+ * level of cache must be a constant even without optimisation. */
 #ifdef __GNUC__
-    __builtin_prefetch((const void *)((uintptr_t)base + (uintptr_t)offset), 0, 2);
+#define PX_PREFETCH(base, offset, level)                                                           \
+    __builtin_prefetch((const void *)((uintptr_t)(base) + (uintptr_t)(offset)), 0, 4 - (level))
 #else
-    (void)base, (void)offset;
+#define PX_PREFETCH(base, offset, level) ((void)(base), (void)(offset))
 #endif
-}
 
-/* The same, into the first level. */
-PX_INLINE void px_prefetch_near(const char *base, ptrdiff_t offset) {
-#ifdef __GNUC__
-    __builtin_prefetch((const void *)((uintptr_t)base + (uintptr_t)offset), 0, 3);
-#else
-    (void)base, (void)offset;
-#endif
+/* Into the second level: on Zen 4, asking for the first gains nothing. */
+PX_INLINE void px_prefetch(const char *base, ptrdiff_t offset) {
+    PX_PREFETCH(base, offset, 2);
 }
 
 /* `bytes` is at least 1. The last line counts too: one line left out undoes the whole gain. */
