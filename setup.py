@@ -6,10 +6,12 @@ PXOPS_SANITIZE=1 builds with ASan, UBSan and Cython's bounds checks.
 import os
 import sys
 import tempfile
+import zlib
 from pathlib import Path
 
+import Cython
 import numpy
-from Cython.Build import cythonize
+from Cython.Build import Dependencies, cythonize
 from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
 from setuptools.errors import CompileError, LinkError
@@ -25,6 +27,21 @@ C_SOURCES = {
 GNU_FLAGS = ("-O3", "-g0", "-DCYTHON_INLINE=inline __attribute__((always_inline, unused))")
 MSVC_FLAGS = ("/O2", "/std:c11", "/DCYTHON_INLINE=__forceinline")
 OPENMP_PROBE = "#include <omp.h>\nint main(void) { return omp_get_max_threads() < 1; }\n"
+
+
+def is_ours(path: str) -> bool:
+    return Path(path).resolve().is_relative_to(Path().resolve())
+
+
+def build_folder() -> str:
+    """One for each set of tools and switches, so that within it only our sources can change."""
+    switches = [os.environ.get(name) for name in ("CC", "CFLAGS", "CPPFLAGS", "LDFLAGS")]
+    recipe = Cython.__version__, numpy.__version__, SANITIZE, switches, Path(__file__).read_bytes()
+    return f"build/{zlib.crc32(repr(recipe).encode()):08x}"
+
+
+# pip installs Cython and NumPy afresh for each build, so the dates of their files mean nothing.
+Dependencies.DependencyTree.timestamp = lambda _, path: is_ours(path) and os.path.getmtime(path)
 
 
 def extension(source: Path) -> Extension:
@@ -44,6 +61,10 @@ class BuildExtensions(build_ext):
     def finalize_options(self) -> None:
         super().finalize_options()
         self.parallel = self.parallel or True
+        if self.inplace:  # An editable install would build in a temporary folder.
+            self.build_lib = f"{build_folder()}/lib"
+        for module in self.extensions:
+            module.depends = list(filter(is_ours, module.depends))
 
     def build_extensions(self) -> None:
         is_msvc = self.compiler.compiler_type == "msvc"
@@ -82,7 +103,7 @@ setup(
     options={"build_ext": {"force": SANITIZE}},
     ext_modules=cythonize(
         [extension(source) for source in sorted(Path("pxops").glob("*/*.pyx"))],
-        build_dir="build/checked" if SANITIZE else "build/cython",
+        build_dir=build_folder(),
         compiler_directives={
             "language_level": 3,
             "boundscheck": SANITIZE,
