@@ -9,74 +9,90 @@ libraries has to be installed.
 # mypy: disable-error-code="overload-overlap"
 
 from collections.abc import Sequence
-from typing import Any, ClassVar, Literal, NoReturn, Protocol, SupportsIndex, TypeAlias, overload
+from typing import Any, ClassVar, Generic, Literal, Never, Protocol, Required, TypeAlias, overload
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
-from typing_extensions import Buffer, TypeVar
+from typing_extensions import Buffer, SupportsIndex, TypedDict, TypeVar, Unpack
 
 __version__: str
 
-_Kind = TypeVar("_Kind")
-_Kind_co = TypeVar("_Kind_co", covariant=True)
-_Item = TypeVar("_Item", bound=np.generic, default=Any)
-_Item_co = TypeVar("_Item_co", bound=np.generic, covariant=True)
+# The kind of array, and the type of its items.
+_K = TypeVar("_K")
+_K_co = TypeVar("_K_co", covariant=True)
+_T = TypeVar("_T", bound=np.generic, default=Any)
+_T_co = TypeVar("_T_co", bound=np.generic, covariant=True)
+_V = TypeVar("_V", default=object)
 
-class _Tensor(Protocol[_Kind_co]):
+class _Tensor(Protocol[_K_co]):
     @property
     def __torch_function__(self) -> object: ...
     # Names the kind better than the class does: a Parameter gives a plain Tensor.
-    def clone(self) -> _Kind_co: ...
+    def clone(self) -> _K_co: ...
 
-class _DaskArray(Protocol[_Kind_co]):
+class _DaskArray(Protocol[_K_co]):
     @property
     def numblocks(self) -> object: ...
     @property  # type: ignore[misc]
-    def __class__(self) -> type[_Kind_co]: ...  # type: ignore[override]
+    def __class__(self) -> type[_K_co]: ...  # type: ignore[override]
 
-class _CuPyArray(Protocol[_Kind_co]):
+class _CuPyArray(Protocol[_K_co]):
     @property
     def reduced_view(self) -> object: ...
     @property  # type: ignore[misc]
-    def __class__(self) -> type[_Kind_co]: ...  # type: ignore[override]
+    def __class__(self) -> type[_K_co]: ...  # type: ignore[override]
 
-class _Convertible(Protocol[_Item_co]):
-    def __array__(self) -> NDArray[_Item_co]: ...
+class _Convertible(Protocol[_T_co]):
+    def __array__(self) -> NDArray[_T_co]: ...
 
 class _HasShape(Protocol):
     @property
     def shape(self) -> Sequence[int]: ...
 
-_Other: TypeAlias = _Tensor[_Kind] | _DaskArray[_Kind] | _CuPyArray[_Kind]
+_Like: TypeAlias = ArrayLike
+_Other: TypeAlias = _Tensor[_K] | _DaskArray[_K] | _CuPyArray[_K]
+_Others: TypeAlias = Sequence[_Other[_K]] | _Other[_K]
 # ArrayLike, but with the dtype where it is known.
-_Host: TypeAlias = _Convertible[_Item] | Sequence[Any] | complex
-_Out: TypeAlias = NDArray[_Item] | None
-_Outs: TypeAlias = Sequence[NDArray[_Item] | None] | None
+_Host: TypeAlias = _Convertible[_T] | Sequence[Any] | complex
+_Out: TypeAlias = NDArray[_T] | None
+_HostAll: TypeAlias = _All[Sequence[_Out[_T]] | None]
+_HostSome: TypeAlias = _Some[Sequence[_Out[_T]] | None]
 _Shaped: TypeAlias = ArrayLike | _HasShape
+_Shapes: TypeAlias = Sequence[_Shaped] | NDArray[Any]
 _Pieces: TypeAlias = Sequence[ArrayLike] | NDArray[Any]
-_Axis: TypeAlias = SupportsIndex
+_Ix: TypeAlias = SupportsIndex
+_Opt: TypeAlias = SupportsIndex | None
 _Axes: TypeAlias = SupportsIndex | tuple[SupportsIndex, ...] | None
-_Size: TypeAlias = SupportsIndex | None
-_Needs: TypeAlias = Sequence[bool | np.bool] | NDArray[np.bool] | None
-_Casting: TypeAlias = Literal["no", "equiv", "safe", "same_kind", "unsafe"]
+_DType: TypeAlias = DTypeLike | None
 _Indices: TypeAlias = NDArray[np.intp]
+
+# Keywords that several functions share. Without `needs`, all gradients are computed.
+class _All(TypedDict, Generic[_V], total=False):
+    needs: None
+    out: _V
+
+class _Some(TypedDict, Generic[_V], total=False):
+    needs: Required[Sequence[bool | np.bool] | NDArray[np.bool] | None]
+    out: _V
+
+class _Cast(TypedDict, Generic[_V], total=False):
+    dtype: _V
+    casting: Literal["no", "equiv", "safe", "same_kind", "unsafe"]
 
 class Mask:
     __array_ufunc__: ClassVar[None]
     __hash__: ClassVar[None]  # type: ignore[assignment]
-    def __new__(cls, condition: ArrayLike) -> Mask: ...
+    def __new__(cls, condition: _Like) -> Mask: ...
     @classmethod
     def compare(
-        cls, x: ArrayLike, op: Literal["<", "<=", "==", "!=", ">=", ">"], value: ArrayLike
+        cls, x: _Like, op: Literal["<", "<=", "==", "!=", ">=", ">"], value: _Like
     ) -> Mask: ...
     @classmethod
-    def between(cls, x: ArrayLike, low: ArrayLike, high: ArrayLike) -> Mask: ...
+    def between(cls, x: _Like, low: _Like, high: _Like) -> Mask: ...
     @classmethod
-    def isnan(cls, x: ArrayLike) -> Mask: ...
+    def isnan(cls, x: _Like) -> Mask: ...
     @classmethod
-    def from_bits(
-        cls, bits: ArrayLike | Buffer, shape: SupportsIndex | Sequence[SupportsIndex]
-    ) -> Mask: ...
+    def from_bits(cls, bits: _Like | Buffer, shape: _Ix | Sequence[_Ix]) -> Mask: ...
     # A Mask on a GPU gives an array on that GPU.
     def to_bits(self) -> NDArray[np.uint8] | Any: ...
     @property
@@ -86,603 +102,296 @@ class Mask:
     @property
     def nbytes(self) -> int: ...
     @overload
-    def compress(self, a: _Other[_Kind], *, out: object = None) -> _Kind: ...
+    def compress(self, a: _Other[_K], *, out: object = None) -> _K: ...
     @overload
-    def compress(self, a: _Host[_Item], *, out: _Out[_Item] = None) -> NDArray[_Item]: ...
+    def compress(self, a: _Host[_T], *, out: _Out[_T] = None) -> NDArray[_T]: ...
     @overload
-    def decompress(
-        self, rows: _Other[_Kind], fill_value: ArrayLike = 0, *, out: object = None
-    ) -> _Kind: ...
+    def decompress(self, rows: _Other[_K], fill_value: _Like = 0, *, out: object = None) -> _K: ...
     @overload
     def decompress(
-        self, rows: _Host[_Item], fill_value: ArrayLike = 0, *, out: _Out[_Item] = None
-    ) -> NDArray[_Item]: ...
+        self, rows: _Host[_T], fill_value: _Like = 0, *, out: _Out[_T] = None
+    ) -> NDArray[_T]: ...
     def __invert__(self) -> Mask: ...
-    def __and__(self, other: ArrayLike) -> Mask: ...
-    def __or__(self, other: ArrayLike) -> Mask: ...
-    def __xor__(self, other: ArrayLike) -> Mask: ...
-    def __rand__(self, other: ArrayLike) -> Mask: ...
-    def __ror__(self, other: ArrayLike) -> Mask: ...
-    def __rxor__(self, other: ArrayLike) -> Mask: ...
-    def __array__(
-        self, dtype: DTypeLike | None = None, copy: bool | None = None
-    ) -> NDArray[np.bool]: ...
-    def __bool__(self) -> NoReturn: ...
+    def __and__(self, other: _Like) -> Mask: ...
+    def __or__(self, other: _Like) -> Mask: ...
+    def __xor__(self, other: _Like) -> Mask: ...
+    def __rand__(self, other: _Like) -> Mask: ...
+    def __ror__(self, other: _Like) -> Mask: ...
+    def __rxor__(self, other: _Like) -> Mask: ...
+    def __array__(self, dtype: _DType = None, copy: bool | None = None) -> NDArray[np.bool]: ...
+    def __bool__(self) -> Never: ...
 
 @overload
-def where(condition: _Other[_Kind], /) -> tuple[_Kind, ...]: ...
+def where(condition: _Other[_K], /) -> tuple[_K, ...]: ...
 @overload
-def where(condition: ArrayLike, /) -> tuple[_Indices, ...]: ...
+def where(condition: _Like, /) -> tuple[_Indices, ...]: ...
 @overload
-def where(
-    condition: ArrayLike, x: _Other[_Kind], y: ArrayLike, /, *, out: object = None
-) -> _Kind: ...
+def where(condition: _Like, x: _Other[_K], y: _Like, /, *, out: object = None) -> _K: ...
 @overload
-def where(
-    condition: ArrayLike, x: ArrayLike, y: _Other[_Kind], /, *, out: object = None
-) -> _Kind: ...
+def where(condition: _Like, x: _Like, y: _Other[_K], /, *, out: object = None) -> _K: ...
 @overload
-def where(
-    condition: _Other[_Kind], x: ArrayLike, y: ArrayLike, /, *, out: object = None
-) -> _Kind: ...
+def where(condition: _Other[_K], x: _Like, y: _Like, /, *, out: object = None) -> _K: ...
 @overload
-def where(
-    condition: ArrayLike, x: ArrayLike, y: ArrayLike, /, *, out: _Out = None
+def where(condition: _Like, x: _Like, y: _Like, /, *, out: _Out = None) -> NDArray[Any]: ...
+@overload
+def where_grad(
+    condition: _Like, x: _Shaped, y: _Shaped, out_grad: _Other[_K], /, **kw: Unpack[_All]
+) -> tuple[_K, _K]: ...
+@overload
+def where_grad(
+    condition: _Like, x: _Shaped, y: _Shaped, out_grad: _Other[_K], /, **kw: Unpack[_Some]
+) -> tuple[_K | None, _K | None]: ...
+@overload
+def where_grad(
+    condition: _Other[_K], x: _Shaped, y: _Shaped, out_grad: _Like, /, **kw: Unpack[_All]
+) -> tuple[_K, _K]: ...
+@overload
+def where_grad(
+    condition: _Other[_K], x: _Shaped, y: _Shaped, out_grad: _Like, /, **kw: Unpack[_Some]
+) -> tuple[_K | None, _K | None]: ...
+@overload
+def where_grad(
+    condition: _Like, x: _Shaped, y: _Shaped, out_grad: _Host[_T], /, **kw: Unpack[_HostAll[_T]]
+) -> tuple[NDArray[_T], NDArray[_T]]: ...
+@overload
+def where_grad(
+    condition: _Like, x: _Shaped, y: _Shaped, out_grad: _Host[_T], /, **kw: Unpack[_HostSome[_T]]
+) -> tuple[NDArray[_T] | None, NDArray[_T] | None]: ...
+@overload
+def masked_fill(x: _Other[_K], mask: _Like, value: _Like, /, *, out: object = None) -> _K: ...
+@overload
+def masked_fill(x: _Like, mask: _Other[_K], value: _Like, /, *, out: object = None) -> _K: ...
+@overload
+def masked_fill(
+    x: _Host[_T], mask: _Like, value: _Like, /, *, out: _Out[_T] = None
+) -> NDArray[_T]: ...
+@overload
+def masked_fill_grad(
+    x: _Shaped, mask: _Like, value: _Shaped, out_grad: _Other[_K], /, **kw: Unpack[_All]
+) -> tuple[_K, _K]: ...
+@overload
+def masked_fill_grad(
+    x: _Shaped, mask: _Like, value: _Shaped, out_grad: _Other[_K], /, **kw: Unpack[_Some]
+) -> tuple[_K | None, _K | None]: ...
+@overload
+def masked_fill_grad(
+    x: _Shaped, mask: _Other[_K], value: _Shaped, out_grad: _Like, /, **kw: Unpack[_All]
+) -> tuple[_K, _K]: ...
+@overload
+def masked_fill_grad(
+    x: _Shaped, mask: _Other[_K], value: _Shaped, out_grad: _Like, /, **kw: Unpack[_Some]
+) -> tuple[_K | None, _K | None]: ...
+@overload
+def masked_fill_grad(
+    x: _Shaped, mask: _Like, value: _Shaped, out_grad: _Host[_T], /, **kw: Unpack[_HostAll[_T]]
+) -> tuple[NDArray[_T], NDArray[_T]]: ...
+@overload
+def masked_fill_grad(
+    x: _Shaped, mask: _Like, value: _Shaped, out_grad: _Host[_T], /, **kw: Unpack[_HostSome[_T]]
+) -> tuple[NDArray[_T] | None, NDArray[_T] | None]: ...
+@overload
+def masked_select(
+    x: _Other[_K], mask: _Like, /, *, size: _Opt = None, fill_value: _Like = 0, out: object = None
+) -> _K: ...
+@overload
+def masked_select(
+    x: _Like, mask: _Other[_K], /, *, size: _Opt = None, fill_value: _Like = 0, out: object = None
+) -> _K: ...
+@overload
+def masked_select(
+    x: _Host[_T], mask: _Like, /, *, size: _Opt = None, fill_value: _Like = 0, out: _Out[_T] = None
+) -> NDArray[_T]: ...
+@overload
+def masked_select_grad(
+    x: _Shaped, mask: _Like, out_grad: _Other[_K], /, *, size: _Opt = None, out: object = None
+) -> _K: ...
+@overload
+def masked_select_grad(
+    x: _Shaped, mask: _Other[_K], out_grad: _Like, /, *, size: _Opt = None, out: object = None
+) -> _K: ...
+@overload
+def masked_select_grad(
+    x: _Shaped, mask: _Like, out_grad: _Host[_T], /, *, size: _Opt = None, out: _Out[_T] = None
+) -> NDArray[_T]: ...
+@overload
+def masked_scatter(x: _Other[_K], mask: _Like, source: _Like, /, *, out: object = None) -> _K: ...
+@overload
+def masked_scatter(x: _Like, mask: _Other[_K], source: _Like, /, *, out: object = None) -> _K: ...
+@overload
+def masked_scatter(x: _Like, mask: _Like, source: _Other[_K], /, *, out: object = None) -> _K: ...
+@overload
+def masked_scatter(
+    x: _Host[_T], mask: _Like, source: _Like, /, *, out: _Out[_T] = None
+) -> NDArray[_T]: ...
+@overload
+def masked_scatter_grad(
+    x: _Shaped, mask: _Like, source: _Shaped, out_grad: _Other[_K], /, **kw: Unpack[_All]
+) -> tuple[_K, _K]: ...
+@overload
+def masked_scatter_grad(
+    x: _Shaped, mask: _Like, source: _Shaped, out_grad: _Other[_K], /, **kw: Unpack[_Some]
+) -> tuple[_K | None, _K | None]: ...
+@overload
+def masked_scatter_grad(
+    x: _Shaped, mask: _Other[_K], source: _Shaped, out_grad: _Like, /, **kw: Unpack[_All]
+) -> tuple[_K, _K]: ...
+@overload
+def masked_scatter_grad(
+    x: _Shaped, mask: _Other[_K], source: _Shaped, out_grad: _Like, /, **kw: Unpack[_Some]
+) -> tuple[_K | None, _K | None]: ...
+@overload
+def masked_scatter_grad(
+    x: _Shaped, mask: _Like, source: _Shaped, out_grad: _Host[_T], /, **kw: Unpack[_HostAll[_T]]
+) -> tuple[NDArray[_T], NDArray[_T]]: ...
+@overload
+def masked_scatter_grad(
+    x: _Shaped, mask: _Like, source: _Shaped, out_grad: _Host[_T], /, **kw: Unpack[_HostSome[_T]]
+) -> tuple[NDArray[_T] | None, NDArray[_T] | None]: ...
+@overload
+def compress(condition: _Like, a: _Other[_K], axis: _Opt = None, out: object = None) -> _K: ...
+@overload
+def compress(condition: _Other[_K], a: _Like, axis: _Opt = None, out: object = None) -> _K: ...
+@overload
+def compress(
+    condition: _Like, a: _Host[_T], axis: _Opt = None, out: _Out[_T] = None
+) -> NDArray[_T]: ...
+@overload
+def compress_grad(
+    condition: _Like, a: _Shaped, out_grad: _Other[_K], /, axis: _Opt = None, *, out: object = None
+) -> _K: ...
+@overload
+def compress_grad(
+    condition: _Other[_K], a: _Shaped, out_grad: _Like, /, axis: _Opt = None, *, out: object = None
+) -> _K: ...
+@overload
+def compress_grad(
+    condition: _Like, a: _Shaped, out_grad: _Host[_T], /, axis: _Opt = None, *, out: _Out[_T] = None
+) -> NDArray[_T]: ...
+@overload
+def nonzero(a: _Other[_K]) -> tuple[_K, ...]: ...
+@overload
+def nonzero(a: _Like) -> tuple[_Indices, ...]: ...
+@overload
+def flatnonzero(a: _Other[_K], *, size: _Opt = None, fill_value: _Like = 0) -> _K: ...
+@overload
+def flatnonzero(a: _Like, *, size: _Opt = None, fill_value: _Like = 0) -> _Indices: ...
+@overload
+def count_nonzero(a: _Other[_K], axis: _Axes = None, *, keepdims: bool = False) -> _K: ...
+@overload
+def count_nonzero(a: _Like, axis: None = None, *, keepdims: Literal[False] = False) -> np.intp: ...
+@overload
+def count_nonzero(a: _Like, axis: _Axes = None, *, keepdims: bool = False) -> _Indices | Any: ...
+@overload
+def stack(arrays: _Others[_K], axis: _Ix = 0, out: object = None, **kw: Unpack[_Cast]) -> _K: ...
+@overload
+def stack(
+    arrays: Sequence[NDArray[_T]], axis: _Ix = 0, out: None = None, **kw: Unpack[_Cast[None]]
+) -> NDArray[_T]: ...
+@overload
+def stack(
+    arrays: _Pieces, axis: _Ix = 0, out: _Out = None, **kw: Unpack[_Cast[_DType]]
 ) -> NDArray[Any]: ...
 @overload
-def where_grad(
-    condition: ArrayLike,
-    x: _Shaped,
-    y: _Shaped,
-    out_grad: _Other[_Kind],
-    /,
-    *,
-    needs: None = None,
-    out: object = None,
-) -> tuple[_Kind, _Kind]: ...
-@overload
-def where_grad(
-    condition: ArrayLike,
-    x: _Shaped,
-    y: _Shaped,
-    out_grad: _Other[_Kind],
-    /,
-    *,
-    needs: _Needs,
-    out: object = None,
-) -> tuple[_Kind | None, _Kind | None]: ...
-@overload
-def where_grad(
-    condition: _Other[_Kind],
-    x: _Shaped,
-    y: _Shaped,
-    out_grad: ArrayLike,
-    /,
-    *,
-    needs: None = None,
-    out: object = None,
-) -> tuple[_Kind, _Kind]: ...
-@overload
-def where_grad(
-    condition: _Other[_Kind],
-    x: _Shaped,
-    y: _Shaped,
-    out_grad: ArrayLike,
-    /,
-    *,
-    needs: _Needs,
-    out: object = None,
-) -> tuple[_Kind | None, _Kind | None]: ...
-@overload
-def where_grad(
-    condition: ArrayLike,
-    x: _Shaped,
-    y: _Shaped,
-    out_grad: _Host[_Item],
-    /,
-    *,
-    needs: None = None,
-    out: _Outs[_Item] = None,
-) -> tuple[NDArray[_Item], NDArray[_Item]]: ...
-@overload
-def where_grad(
-    condition: ArrayLike,
-    x: _Shaped,
-    y: _Shaped,
-    out_grad: _Host[_Item],
-    /,
-    *,
-    needs: _Needs,
-    out: _Outs[_Item] = None,
-) -> tuple[NDArray[_Item] | None, NDArray[_Item] | None]: ...
-@overload
-def masked_fill(
-    x: _Other[_Kind], mask: ArrayLike, value: ArrayLike, /, *, out: object = None
-) -> _Kind: ...
-@overload
-def masked_fill(
-    x: ArrayLike, mask: _Other[_Kind], value: ArrayLike, /, *, out: object = None
-) -> _Kind: ...
-@overload
-def masked_fill(
-    x: _Host[_Item], mask: ArrayLike, value: ArrayLike, /, *, out: _Out[_Item] = None
-) -> NDArray[_Item]: ...
-@overload
-def masked_fill_grad(
-    x: _Shaped,
-    mask: ArrayLike,
-    value: _Shaped,
-    out_grad: _Other[_Kind],
-    /,
-    *,
-    needs: None = None,
-    out: object = None,
-) -> tuple[_Kind, _Kind]: ...
-@overload
-def masked_fill_grad(
-    x: _Shaped,
-    mask: ArrayLike,
-    value: _Shaped,
-    out_grad: _Other[_Kind],
-    /,
-    *,
-    needs: _Needs,
-    out: object = None,
-) -> tuple[_Kind | None, _Kind | None]: ...
-@overload
-def masked_fill_grad(
-    x: _Shaped,
-    mask: _Other[_Kind],
-    value: _Shaped,
-    out_grad: ArrayLike,
-    /,
-    *,
-    needs: None = None,
-    out: object = None,
-) -> tuple[_Kind, _Kind]: ...
-@overload
-def masked_fill_grad(
-    x: _Shaped,
-    mask: _Other[_Kind],
-    value: _Shaped,
-    out_grad: ArrayLike,
-    /,
-    *,
-    needs: _Needs,
-    out: object = None,
-) -> tuple[_Kind | None, _Kind | None]: ...
-@overload
-def masked_fill_grad(
-    x: _Shaped,
-    mask: ArrayLike,
-    value: _Shaped,
-    out_grad: _Host[_Item],
-    /,
-    *,
-    needs: None = None,
-    out: _Outs[_Item] = None,
-) -> tuple[NDArray[_Item], NDArray[_Item]]: ...
-@overload
-def masked_fill_grad(
-    x: _Shaped,
-    mask: ArrayLike,
-    value: _Shaped,
-    out_grad: _Host[_Item],
-    /,
-    *,
-    needs: _Needs,
-    out: _Outs[_Item] = None,
-) -> tuple[NDArray[_Item] | None, NDArray[_Item] | None]: ...
-@overload
-def masked_select(
-    x: _Other[_Kind],
-    mask: ArrayLike,
-    /,
-    *,
-    size: _Size = None,
-    fill_value: ArrayLike = 0,
-    out: object = None,
-) -> _Kind: ...
-@overload
-def masked_select(
-    x: ArrayLike,
-    mask: _Other[_Kind],
-    /,
-    *,
-    size: _Size = None,
-    fill_value: ArrayLike = 0,
-    out: object = None,
-) -> _Kind: ...
-@overload
-def masked_select(
-    x: _Host[_Item],
-    mask: ArrayLike,
-    /,
-    *,
-    size: _Size = None,
-    fill_value: ArrayLike = 0,
-    out: _Out[_Item] = None,
-) -> NDArray[_Item]: ...
-@overload
-def masked_select_grad(
-    x: _Shaped,
-    mask: ArrayLike,
-    out_grad: _Other[_Kind],
-    /,
-    *,
-    size: _Size = None,
-    out: object = None,
-) -> _Kind: ...
-@overload
-def masked_select_grad(
-    x: _Shaped,
-    mask: _Other[_Kind],
-    out_grad: ArrayLike,
-    /,
-    *,
-    size: _Size = None,
-    out: object = None,
-) -> _Kind: ...
-@overload
-def masked_select_grad(
-    x: _Shaped,
-    mask: ArrayLike,
-    out_grad: _Host[_Item],
-    /,
-    *,
-    size: _Size = None,
-    out: _Out[_Item] = None,
-) -> NDArray[_Item]: ...
-@overload
-def masked_scatter(
-    x: _Other[_Kind], mask: ArrayLike, source: ArrayLike, /, *, out: object = None
-) -> _Kind: ...
-@overload
-def masked_scatter(
-    x: ArrayLike, mask: _Other[_Kind], source: ArrayLike, /, *, out: object = None
-) -> _Kind: ...
-@overload
-def masked_scatter(
-    x: ArrayLike, mask: ArrayLike, source: _Other[_Kind], /, *, out: object = None
-) -> _Kind: ...
-@overload
-def masked_scatter(
-    x: _Host[_Item], mask: ArrayLike, source: ArrayLike, /, *, out: _Out[_Item] = None
-) -> NDArray[_Item]: ...
-@overload
-def masked_scatter_grad(
-    x: _Shaped,
-    mask: ArrayLike,
-    source: _Shaped,
-    out_grad: _Other[_Kind],
-    /,
-    *,
-    needs: None = None,
-    out: object = None,
-) -> tuple[_Kind, _Kind]: ...
-@overload
-def masked_scatter_grad(
-    x: _Shaped,
-    mask: ArrayLike,
-    source: _Shaped,
-    out_grad: _Other[_Kind],
-    /,
-    *,
-    needs: _Needs,
-    out: object = None,
-) -> tuple[_Kind | None, _Kind | None]: ...
-@overload
-def masked_scatter_grad(
-    x: _Shaped,
-    mask: _Other[_Kind],
-    source: _Shaped,
-    out_grad: ArrayLike,
-    /,
-    *,
-    needs: None = None,
-    out: object = None,
-) -> tuple[_Kind, _Kind]: ...
-@overload
-def masked_scatter_grad(
-    x: _Shaped,
-    mask: _Other[_Kind],
-    source: _Shaped,
-    out_grad: ArrayLike,
-    /,
-    *,
-    needs: _Needs,
-    out: object = None,
-) -> tuple[_Kind | None, _Kind | None]: ...
-@overload
-def masked_scatter_grad(
-    x: _Shaped,
-    mask: ArrayLike,
-    source: _Shaped,
-    out_grad: _Host[_Item],
-    /,
-    *,
-    needs: None = None,
-    out: _Outs[_Item] = None,
-) -> tuple[NDArray[_Item], NDArray[_Item]]: ...
-@overload
-def masked_scatter_grad(
-    x: _Shaped,
-    mask: ArrayLike,
-    source: _Shaped,
-    out_grad: _Host[_Item],
-    /,
-    *,
-    needs: _Needs,
-    out: _Outs[_Item] = None,
-) -> tuple[NDArray[_Item] | None, NDArray[_Item] | None]: ...
-@overload
-def compress(
-    condition: ArrayLike, a: _Other[_Kind], axis: _Axis | None = None, out: object = None
-) -> _Kind: ...
-@overload
-def compress(
-    condition: _Other[_Kind], a: ArrayLike, axis: _Axis | None = None, out: object = None
-) -> _Kind: ...
-@overload
-def compress(
-    condition: ArrayLike, a: _Host[_Item], axis: _Axis | None = None, out: _Out[_Item] = None
-) -> NDArray[_Item]: ...
-@overload
-def compress_grad(
-    condition: ArrayLike,
-    a: _Shaped,
-    out_grad: _Other[_Kind],
-    /,
-    axis: _Axis | None = None,
-    *,
-    out: object = None,
-) -> _Kind: ...
-@overload
-def compress_grad(
-    condition: _Other[_Kind],
-    a: _Shaped,
-    out_grad: ArrayLike,
-    /,
-    axis: _Axis | None = None,
-    *,
-    out: object = None,
-) -> _Kind: ...
-@overload
-def compress_grad(
-    condition: ArrayLike,
-    a: _Shaped,
-    out_grad: _Host[_Item],
-    /,
-    axis: _Axis | None = None,
-    *,
-    out: _Out[_Item] = None,
-) -> NDArray[_Item]: ...
-@overload
-def nonzero(a: _Other[_Kind]) -> tuple[_Kind, ...]: ...
-@overload
-def nonzero(a: ArrayLike) -> tuple[_Indices, ...]: ...
-@overload
-def flatnonzero(a: _Other[_Kind], *, size: _Size = None, fill_value: ArrayLike = 0) -> _Kind: ...
-@overload
-def flatnonzero(a: ArrayLike, *, size: _Size = None, fill_value: ArrayLike = 0) -> _Indices: ...
-@overload
-def count_nonzero(a: _Other[_Kind], axis: _Axes = None, *, keepdims: bool = False) -> _Kind: ...
-@overload
-def count_nonzero(
-    a: ArrayLike, axis: None = None, *, keepdims: Literal[False] = False
-) -> np.intp: ...
-@overload
-def count_nonzero(
-    a: ArrayLike, axis: _Axes = None, *, keepdims: bool = False
-) -> _Indices | Any: ...
-@overload
-def stack(
-    arrays: Sequence[_Other[_Kind]] | _Other[_Kind],
-    axis: _Axis = 0,
-    out: object = None,
-    *,
-    dtype: object = None,
-    casting: _Casting = "same_kind",
-) -> _Kind: ...
-@overload
-def stack(
-    arrays: Sequence[NDArray[_Item]],
-    axis: _Axis = 0,
-    out: None = None,
-    *,
-    dtype: None = None,
-    casting: _Casting = "same_kind",
-) -> NDArray[_Item]: ...
-@overload
-def stack(
-    arrays: _Pieces,
-    axis: _Axis = 0,
-    out: _Out = None,
-    *,
-    dtype: DTypeLike | None = None,
-    casting: _Casting = "same_kind",
-) -> NDArray[Any]: ...
+def stack_grad(out_grad: _Other[_K], /, axis: _Ix = 0, **kw: Unpack[_All]) -> tuple[_K, ...]: ...
 @overload
 def stack_grad(
-    out_grad: _Other[_Kind], /, axis: _Axis = 0, *, needs: None = None, out: object = None
-) -> tuple[_Kind, ...]: ...
+    out_grad: _Other[_K], /, axis: _Ix = 0, **kw: Unpack[_Some]
+) -> tuple[_K | None, ...]: ...
 @overload
 def stack_grad(
-    out_grad: _Other[_Kind], /, axis: _Axis = 0, *, needs: _Needs, out: object = None
-) -> tuple[_Kind | None, ...]: ...
+    out_grad: _Host[_T], /, axis: _Ix = 0, **kw: Unpack[_HostAll[_T]]
+) -> tuple[NDArray[_T], ...]: ...
 @overload
 def stack_grad(
-    out_grad: _Host[_Item], /, axis: _Axis = 0, *, needs: None = None, out: _Outs[_Item] = None
-) -> tuple[NDArray[_Item], ...]: ...
+    out_grad: _Host[_T], /, axis: _Ix = 0, **kw: Unpack[_HostSome[_T]]
+) -> tuple[NDArray[_T] | None, ...]: ...
 @overload
-def stack_grad(
-    out_grad: _Host[_Item], /, axis: _Axis = 0, *, needs: _Needs, out: _Outs[_Item] = None
-) -> tuple[NDArray[_Item] | None, ...]: ...
+def unstack(x: _Other[_K], /, *, axis: _Ix = 0, copy: bool = False) -> tuple[_K, ...]: ...
 @overload
-def unstack(x: _Other[_Kind], /, *, axis: _Axis = 0, copy: bool = False) -> tuple[_Kind, ...]: ...
-@overload
-def unstack(
-    x: _Host[_Item], /, *, axis: _Axis = 0, copy: bool = False
-) -> tuple[NDArray[_Item], ...]: ...
+def unstack(x: _Host[_T], /, *, axis: _Ix = 0, copy: bool = False) -> tuple[NDArray[_T], ...]: ...
 @overload
 def unstack_grad(
-    out_grads: Sequence[_Other[_Kind] | None], /, axis: _Axis = 0, *, out: object = None
-) -> _Kind: ...
+    out_grads: Sequence[_Other[_K] | None], /, axis: _Ix = 0, *, out: object = None
+) -> _K: ...
 @overload
 def unstack_grad(
-    out_grads: Sequence[ArrayLike | None] | NDArray[Any], /, axis: _Axis = 0, *, out: _Out = None
+    out_grads: Sequence[_Like | None] | NDArray[Any], /, axis: _Ix = 0, *, out: _Out = None
 ) -> NDArray[Any]: ...
 @overload
 def concatenate(
-    arrays: Sequence[_Other[_Kind]] | _Other[_Kind],
-    /,
-    axis: _Axis | None = 0,
-    out: object = None,
-    *,
-    dtype: object = None,
-    casting: _Casting = "same_kind",
-) -> _Kind: ...
+    arrays: _Others[_K], /, axis: _Opt = 0, out: object = None, **kw: Unpack[_Cast]
+) -> _K: ...
 @overload
 def concatenate(
-    arrays: Sequence[NDArray[_Item]],
-    /,
-    axis: _Axis | None = 0,
-    out: None = None,
-    *,
-    dtype: None = None,
-    casting: _Casting = "same_kind",
-) -> NDArray[_Item]: ...
+    arrays: Sequence[NDArray[_T]], /, axis: _Opt = 0, out: None = None, **kw: Unpack[_Cast[None]]
+) -> NDArray[_T]: ...
 @overload
 def concatenate(
-    arrays: _Pieces,
-    /,
-    axis: _Axis | None = 0,
-    out: _Out = None,
-    *,
-    dtype: DTypeLike | None = None,
-    casting: _Casting = "same_kind",
+    arrays: _Pieces, /, axis: _Opt = 0, out: _Out = None, **kw: Unpack[_Cast[_DType]]
 ) -> NDArray[Any]: ...
 @overload
 def concatenate_grad(
-    arrays: Sequence[_Shaped] | NDArray[Any],
-    out_grad: _Other[_Kind],
-    /,
-    axis: _Axis | None = 0,
-    *,
-    needs: None = None,
-    out: object = None,
-) -> tuple[_Kind, ...]: ...
+    arrays: _Shapes, out_grad: _Other[_K], /, axis: _Opt = 0, **kw: Unpack[_All]
+) -> tuple[_K, ...]: ...
 @overload
 def concatenate_grad(
-    arrays: Sequence[_Shaped] | NDArray[Any],
-    out_grad: _Other[_Kind],
-    /,
-    axis: _Axis | None = 0,
-    *,
-    needs: _Needs,
-    out: object = None,
-) -> tuple[_Kind | None, ...]: ...
+    arrays: _Shapes, out_grad: _Other[_K], /, axis: _Opt = 0, **kw: Unpack[_Some]
+) -> tuple[_K | None, ...]: ...
 @overload
 def concatenate_grad(
-    arrays: Sequence[_Shaped] | NDArray[Any],
-    out_grad: _Host[_Item],
-    /,
-    axis: _Axis | None = 0,
-    *,
-    needs: None = None,
-    out: _Outs[_Item] = None,
-) -> tuple[NDArray[_Item], ...]: ...
+    arrays: _Shapes, out_grad: _Host[_T], /, axis: _Opt = 0, **kw: Unpack[_HostAll[_T]]
+) -> tuple[NDArray[_T], ...]: ...
 @overload
 def concatenate_grad(
-    arrays: Sequence[_Shaped] | NDArray[Any],
-    out_grad: _Host[_Item],
-    /,
-    axis: _Axis | None = 0,
-    *,
-    needs: _Needs,
-    out: _Outs[_Item] = None,
-) -> tuple[NDArray[_Item] | None, ...]: ...
+    arrays: _Shapes, out_grad: _Host[_T], /, axis: _Opt = 0, **kw: Unpack[_HostSome[_T]]
+) -> tuple[NDArray[_T] | None, ...]: ...
 @overload
 def diag_embed(
-    x: _Other[_Kind],
-    /,
-    offset: SupportsIndex = 0,
-    dim1: _Axis = -2,
-    dim2: _Axis = -1,
-    *,
-    out: object = None,
-) -> _Kind: ...
+    x: _Other[_K], /, offset: _Ix = 0, dim1: _Ix = -2, dim2: _Ix = -1, *, out: object = None
+) -> _K: ...
 @overload
 def diag_embed(
-    x: _Host[_Item],
-    /,
-    offset: SupportsIndex = 0,
-    dim1: _Axis = -2,
-    dim2: _Axis = -1,
-    *,
-    out: _Out[_Item] = None,
-) -> NDArray[_Item]: ...
+    x: _Host[_T], /, offset: _Ix = 0, dim1: _Ix = -2, dim2: _Ix = -1, *, out: _Out[_T] = None
+) -> NDArray[_T]: ...
 @overload
 def diag_embed_grad(
-    out_grad: _Other[_Kind],
-    /,
-    offset: SupportsIndex = 0,
-    dim1: _Axis = -2,
-    dim2: _Axis = -1,
-    *,
-    out: object = None,
-) -> _Kind: ...
+    out_grad: _Other[_K], /, offset: _Ix = 0, dim1: _Ix = -2, dim2: _Ix = -1, *, out: object = None
+) -> _K: ...
 @overload
 def diag_embed_grad(
-    out_grad: _Host[_Item],
-    /,
-    offset: SupportsIndex = 0,
-    dim1: _Axis = -2,
-    dim2: _Axis = -1,
-    *,
-    out: _Out[_Item] = None,
-) -> NDArray[_Item]: ...
+    out_grad: _Host[_T], /, offset: _Ix = 0, dim1: _Ix = -2, dim2: _Ix = -1, *, out: _Out[_T] = None
+) -> NDArray[_T]: ...
 @overload
 def diagonal(
-    a: _Other[_Kind],
-    offset: SupportsIndex = 0,
-    axis1: _Axis = 0,
-    axis2: _Axis = 1,
-    *,
-    copy: bool = False,
-) -> _Kind: ...
+    a: _Other[_K], offset: _Ix = 0, axis1: _Ix = 0, axis2: _Ix = 1, *, copy: bool = False
+) -> _K: ...
 @overload
 def diagonal(
-    a: _Host[_Item],
-    offset: SupportsIndex = 0,
-    axis1: _Axis = 0,
-    axis2: _Axis = 1,
-    *,
-    copy: bool = False,
-) -> NDArray[_Item]: ...
+    a: _Host[_T], offset: _Ix = 0, axis1: _Ix = 0, axis2: _Ix = 1, *, copy: bool = False
+) -> NDArray[_T]: ...
 @overload
 def diagonal_grad(
     a: _Shaped,
-    out_grad: _Other[_Kind],
+    out_grad: _Other[_K],
     /,
-    offset: SupportsIndex = 0,
-    axis1: _Axis = 0,
-    axis2: _Axis = 1,
+    offset: _Ix = 0,
+    axis1: _Ix = 0,
+    axis2: _Ix = 1,
     *,
     out: object = None,
-) -> _Kind: ...
+) -> _K: ...
 @overload
 def diagonal_grad(
     a: _Shaped,
-    out_grad: _Host[_Item],
+    out_grad: _Host[_T],
     /,
-    offset: SupportsIndex = 0,
-    axis1: _Axis = 0,
-    axis2: _Axis = 1,
+    offset: _Ix = 0,
+    axis1: _Ix = 0,
+    axis2: _Ix = 1,
     *,
-    out: _Out[_Item] = None,
-) -> NDArray[_Item]: ...
-def set_num_threads(n: SupportsIndex | None) -> None: ...
+    out: _Out[_T] = None,
+) -> NDArray[_T]: ...
+def set_num_threads(n: _Opt) -> None: ...
 def get_num_threads() -> int: ...
 @overload
 def show_config(mode: Literal["stdout"] = "stdout") -> None: ...

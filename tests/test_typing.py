@@ -15,6 +15,8 @@ import pxops as px
 
 PACKAGE = Path(px.__file__).parent
 STUB = ast.parse((PACKAGE / "__init__.pyi").read_text("utf-8"))
+ALIASES = {node.target.id: node.value for node in STUB.body if isinstance(node, ast.AnnAssign)}
+CLASSES = {node.name: node for node in STUB.body if isinstance(node, ast.ClassDef)}
 USERS = Path(__file__).parent / "typed"
 
 
@@ -26,9 +28,26 @@ def public(names):
     return {name for name in names if not name.startswith("_")}
 
 
+def keywords(annotation):
+    """The keys of the TypedDict that an annotation names, through `Unpack` and aliases."""
+    if isinstance(annotation, ast.Subscript):
+        is_unpack = annotation.value.id == "Unpack"
+        return keywords(annotation.slice if is_unpack else annotation.value)
+    if annotation.id in ALIASES:
+        return keywords(ALIASES[annotation.id])
+    return [field.target.id for field in CLASSES[annotation.id].body]
+
+
 def signature(node):
-    """The signature of a stub, without its types."""
+    """The signature of a stub, without its types, and with its shared keywords spelled out."""
     bare = ast.parse(f"def stub({ast.unparse(node.args)}): ...")
+    if node.args.kwarg:
+        arguments = bare.body[0].args
+        arguments.kwarg = None
+        for name in keywords(node.args.kwarg.annotation):
+            arguments.kwonlyargs.append(ast.arg(name))
+            arguments.kw_defaults.append(None)
+        ast.fix_missing_locations(bare)
     for argument in ast.walk(bare):
         if isinstance(argument, ast.arg):
             argument.annotation = None
@@ -37,7 +56,7 @@ def signature(node):
     return inspect.signature(namespace["stub"])
 
 
-MASK = next(node for node in declared(STUB.body) if node.name == "Mask")
+MASK = CLASSES["Mask"]
 FUNCTIONS = [(px, name, STUB) for name in px.__all__ if name != "Mask"]
 METHODS = [(px.Mask, name, MASK) for name in sorted({node.name for node in declared(MASK.body)})]
 

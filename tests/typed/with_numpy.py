@@ -57,5 +57,7 @@ def mistakes() -> None:
     px.where(keep, x)  # type: ignore[call-overload]
     px.masked_select(x, mask=keep)  # type: ignore[call-overload]
     px.stack([x, x], axis=1.5)  # type: ignore[call-overload]
+    px.stack([x, x], casting="none")  # type: ignore[call-overload]
+    px.where_grad(keep, x, x, x, need=(True, False))  # type: ignore[call-overload]
     px.Mask.compare(x, "=>", 0)  # type: ignore[arg-type]
     mask.count = 0  # type: ignore[misc]
