@@ -161,10 +161,10 @@ def test_nothing_is_recorded_when_grad_is_off(mode):
 
 
 def test_checkpointing():
+    from torch.utils.checkpoint import checkpoint
+
     x = torch.ones(2, 3, requires_grad=True)
-    square = torch.utils.checkpoint.checkpoint(
-        lambda x: PACKED.compress(x * 3) ** 2, x, use_reentrant=False
-    )
+    square = checkpoint(lambda x: PACKED.compress(x * 3) ** 2, x, use_reentrant=False)
     square.sum().backward()
     torch.testing.assert_close(x.grad, MASK * 18.0)
 

@@ -111,7 +111,7 @@ def test_what_cannot_work_says_so():
         torch.autograd.functional.jacobian(fill, x, vectorize=True)
     with pytest.raises(TypeError, match="fake tensors are not supported"):
         torch.export.export(
-            type("Fill", (torch.nn.Module,), {"forward": staticmethod(fill)})(), (x,)
+            type("Fill", (torch.nn.Module,), {"forward": staticmethod(fill)})(), (x,), strict=False
         )
     for trace in (
         lambda: torch.jit.trace(fill, x),

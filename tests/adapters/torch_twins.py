@@ -8,6 +8,8 @@ import pxops as px
 
 MASK = torch.tensor([[True, False, True], [False, True, True]])
 ROW = torch.tensor([True, False, True])
+# Older releases of torch refuse `tolist` inside a transform.
+LISTED = ROW.tolist()
 PACKED = px.Mask(MASK)
 FULL, COLUMN = torch.empty(2, 3), torch.empty(2, 1)
 
@@ -86,7 +88,7 @@ TWINS = {
         [(2, 3)], lambda x: px.masked_select(x, MASK), lambda x: torch.masked_select(x, MASK)
     ),
     "masked_select-broadcast": Twin(
-        [(2, 1)], lambda x: px.masked_select(x, ROW.tolist()), lambda x: selected(x, ROW)
+        [(2, 1)], lambda x: px.masked_select(x, LISTED), lambda x: selected(x, ROW)
     ),
     "masked_select-cut": Twin(
         [(2, 3)], lambda x: px.masked_select(x, MASK, size=3), lambda x: x[MASK][:3]
