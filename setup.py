@@ -18,14 +18,10 @@ from setuptools.errors import CompileError, LinkError
 
 SANITIZE = os.environ.get("PXOPS_SANITIZE", "0") not in ("", "0")
 CPU = Path("pxops/_cpu")
-# The other modules reach the C core through these two.
-C_SOURCES = {
-    "_isa": ["dispatch.c", "shuffles.c", "scalar.c", "avx2.c", "avx512.c", "neon.c"],
-    "_selector": ["broadcast_bits.c"],
-}
-# A memoryview that is passed to a function stays in memory, and its loops are then not vectorised.
-GNU_FLAGS = ("-O3", "-g0", "-DCYTHON_INLINE=inline __attribute__((always_inline, unused))")
-MSVC_FLAGS = ("/O2", "/std:c11", "/DCYTHON_INLINE=__forceinline")
+# The other modules reach the C core through this one's table.
+C_CORE = {"_blocks": sorted(path.as_posix() for path in Path("src_c").glob("*.c"))}
+GNU_FLAGS = ("-O3", "-g0")
+MSVC_FLAGS = ("/O2", "/std:c11")
 OPENMP_PROBE = "#include <omp.h>\nint main(void) { return omp_get_max_threads() < 1; }\n"
 
 
@@ -47,7 +43,7 @@ Dependencies.DependencyTree.timestamp = lambda _, path: is_ours(path) and os.pat
 def extension(source: Path) -> Extension:
     return Extension(
         f"pxops.{source.parent.name}.{source.stem}",
-        [source.as_posix(), *(f"src_c/{name}" for name in C_SOURCES.get(source.stem, []))],
+        [source.as_posix(), *C_CORE.get(source.stem, [])],
         depends=[path.as_posix() for path in (*Path("src_c").glob("*.h"), *CPU.glob("*.h"))],
         include_dirs=["src_c", CPU.as_posix(), numpy.get_include()],
         define_macros=[
@@ -80,7 +76,7 @@ class BuildExtensions(build_ext):
         if not has_openmp:
             self.warn("building without OpenMP: every call will run on one thread")
         for module in self.extensions:
-            is_threaded = has_openmp and module.name.endswith("._team")
+            is_threaded = has_openmp and "._cpu." in module.name
             module.extra_compile_args = flags + openmp * is_threaded
             module.extra_link_args = linked + openmp_linked * is_threaded
         super().build_extensions()

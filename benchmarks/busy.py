@@ -16,9 +16,9 @@ from time import perf_counter
 from tables import head, row, short
 
 import pxops as px
-from pxops._bench import setting
+from pxops._cli._bench import setting
+from pxops._cli._workloads import WORKLOADS
 from pxops._cpu import _team
-from pxops._workloads import WORKLOADS
 
 NAMES = ("where", "masked_select", "stack")
 SIZES = (64_000, 250_000, 1_000_000, 8_000_000)

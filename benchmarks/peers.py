@@ -7,7 +7,7 @@ and the workloads that the library has, as functions of the converted arguments.
 import numpy as np
 import pytest
 
-from pxops._workloads import WORKLOADS
+from pxops._cli._workloads import WORKLOADS
 
 
 def pxops():

@@ -14,8 +14,8 @@ from matplotlib.ticker import LogLocator
 from tables import head, row, short
 
 import pxops as px
-from pxops._bench import seconds_per_call, setting
-from pxops._workloads import WORKLOADS
+from pxops._cli._bench import seconds_per_call, setting
+from pxops._cli._workloads import WORKLOADS
 
 PAGE = Path(__file__).resolve().parents[1] / "docs" / "performance.md"
 START, END = "<!-- report: start -->", "<!-- report: end -->"

@@ -14,8 +14,8 @@ import numpy as np
 from tables import head, row, short
 
 import pxops as px
-from pxops._bench import SECONDS, duration, seconds_per_call, setting
-from pxops._workloads import WORKLOADS, values
+from pxops._cli._bench import SECONDS, duration, seconds_per_call, setting
+from pxops._cli._workloads import WORKLOADS, values
 
 MIB = 2**20
 PIECE_LENGTH = 16

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from peers import LIBRARIES
 
-from pxops._workloads import WORKLOADS
+from pxops._cli._workloads import WORKLOADS
 
 
 def converted(argument, convert):

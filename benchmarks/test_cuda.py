@@ -9,7 +9,7 @@ import numpy as np
 import peers
 import pytest
 
-from pxops._workloads import WORKLOADS
+from pxops._cli._workloads import WORKLOADS
 
 PXOPS = {name: workload.pxops for name, workload in WORKLOADS.items()}
 

@@ -20,12 +20,12 @@ The [rules](rules.md) for dtypes, layouts, `out=` and errors hold for every func
 ```"""
 # The modules that define public names, in the order of the page.
 SECTIONS = {
-    "pxops._choose": "Choose",
-    "pxops._select": "Select elements",
-    "pxops._compress": "Select slices",
-    "pxops._nonzero": "Find and count",
-    "pxops._join": "Join and split",
-    "pxops._diagonal": "Diagonals",
+    "pxops._ops._choose": "Choose",
+    "pxops._ops._select": "Select elements",
+    "pxops._ops._compress": "Select slices",
+    "pxops._ops._nonzero": "Find and count",
+    "pxops._ops._join": "Join and split",
+    "pxops._ops._diagonal": "Diagonals",
     "pxops": "Packed masks",
     "pxops._config": "Settings",
 }

@@ -1,8 +1,12 @@
-"""What the wrappers ask of a back end. The CPU package and the CUDA back end both provide it.
+"""What the wrappers ask of a back end. `_cpu` and `_cuda` both provide it.
 
 A back end never validates. Operands have one dtype with a kernel, shapes broadcast, and outputs
-overlap nothing that is read, except where a method says so. Any layout may arrive. On every back
-end, a NumPy array of one value (0-d, or broadcast from 0-d) may stand for an operand that is read.
+overlap nothing that is read, except where a method says so. Any layout may arrive. An operand that
+is read may be None for zeros or, on a device too, a NumPy array of one value. A condition is an
+array or a `PackedMask`, and a `shape` is whatever `_rules.shape_of` takes.
+
+NumPy makes, views and casts host arrays, and `_cpu.prefault` maps the pages of a large new one. A
+device's back end has `empty`, `view` and `cast` instead.
 """
 
 from __future__ import annotations
@@ -14,117 +18,76 @@ import numpy as np
 
 Shape: TypeAlias = tuple[int, ...]
 DType: TypeAlias = "np.dtype[Any]"
-Array: TypeAlias = "np.ndarray[Any, Any] | DeviceArray"
-Condition: TypeAlias = "Array | Bits"
-Comparison: TypeAlias = "tuple[Array, str, Array]"
-
-
-class DeviceArray:
-    """An unwrapped array outside host memory, described as NumPy would: strides are in bytes."""
-
-    __slots__ = ()
-    backend: Backend
-    address: int
-    dtype: DType
-    shape: Shape
-    strides: Shape
-    ndim: int
-    size: int
-
-
-class Bits:
-    """A packed mask in C order. Immutable once a back end has returned it."""
-
-    __slots__ = ()
-    backend: Backend
-    shape: Shape
-    nbytes: int
-    # The adapter that wraps results made from device bits; None on the host.
-    adapter: str | None
-
-    @property
-    def count(self) -> int:
-        """The number of true elements. The first read may wait for a device."""
-        raise NotImplementedError
+# Two arrays with an operator between them.
+Comparison: TypeAlias = tuple[Any, str, Any]
 
 
 class Backend(Protocol):
-    def empty(self, shape: Shape, dtype: DType, order: Sequence[int] | None = None) -> Array:
-        """A new array; `order` lists its axes from the slowest to the fastest (default: C)."""
+    # Masks
 
-    def view(self, array: Any, shape: Shape, strides: Shape, offset: int = 0) -> Array:
-        """The same memory under another layout, starting `offset` bytes further.
+    def pack(self, condition: Any, is_whole: bool = False, /) -> Any:
+        """Its truthiness as a `PackedMask`. Unless `is_whole`, broadcast axes get length 1."""
 
-        A NumPy array stays one, on every back end.
-        """
-
-    def cast(self, array: Any, dtype: DType) -> Array:
-        """A converted copy, by unsafe casting."""
-
-    def pack(self, array: Any) -> Bits:
-        """The truthiness of each element."""
-
-    def compare(self, comparisons: Sequence[Comparison], shape: Shape) -> Bits:
+    def compare(self, comparisons: Sequence[Comparison], shape: Any, /) -> Any:
         """Where all of one or two comparisons hold. Dtypes may differ; answers are NumPy's."""
 
-    def combine(self, operator: str, left: Any, right: Any, shape: Shape) -> Bits:
-        """`&`, `|` or `^` of two Bits broadcast to `shape`."""
+    def combine(self, operator: str, left: Any, right: Any, shape: Any, /) -> Any:
+        """`&`, `|` or `^` of two packed masks broadcast to `shape`, or `~` of the left one."""
 
-    def invert(self, bits: Any) -> Bits:
-        """The opposite of each bit."""
-
-    def resize(self, bits: Any, shape: Shape) -> Bits:
+    def resize(self, bits: Any, shape: Shape, /) -> Any:
         """The same sequence under another shape, cut or padded with false. Free at equal size."""
 
-    def from_bytes(self, array: Any, shape: Shape) -> Bits:
+    def from_bytes(self, array: Any, shape: Shape, /) -> Any:
         """A copy of a 1-D uint8 array that holds enough bits, least bit first."""
 
-    def to_bytes(self, bits: Any) -> Array:
+    def to_bytes(self, bits: Any, /) -> Any:
         """A new 1-D uint8 array, least bit first, padded with zeros."""
 
-    def to_host(self, bits: Any) -> np.ndarray[Any, Any]:
-        """As `to_bytes`, in host memory."""
+    # Under a mask
 
-    def blend(self, condition: Any, x: Any, y: Any, out: Any) -> None:
-        """out = x where the array or Bits is true, else y. `out` may be exactly an operand."""
+    def blend(self, condition: Any, x: Any, y: Any, shape: Any, out: Any, /) -> None:
+        """x where the condition is true, else y, summed down to `out` if that is smaller.
 
-    def compress(self, bits: Any, source: Any, out: Any, fill: Any = None) -> None:
-        """Write the selected elements to `out`, both in C order. `bits` broadcasts to `source`.
-
-        `out` has any shape. Without `fill` its size is the count; with it (0-d) the selection is
-        cut or padded to fit.
+        `out` may be exactly an operand.
         """
 
-    def indices(self, bits: Any, shape: Shape, outs: Sequence[Any], fill: Any = None) -> None:
-        """Coordinates of the true places of `bits` broadcast to `shape`, into new intp arrays.
+    def compress(self, bits: Any, source: Any, shape: Any, out: Any, fill: Any = None, /) -> None:
+        """Write the selected elements to `out`, both in C order.
 
-        `outs` holds one array per axis, or a single one for flat indices. `fill` as in `compress`.
+        `shape` may also cut `source` short. `out` has any shape. Without `fill` its size is the
+        count; with it (0-d) the selection is cut or padded to fit.
         """
 
-    def expand(self, bits: Any, source: Any, background: Any, out: Any) -> None:
-        """The selected places of `out` get `source` in C order, and the rest `background`.
+    def indices(self, bits: Any, shape: Any, outs: Sequence[Any], fill: Any = None, /) -> None:
+        """Coordinates of the true places: an intp array for each axis, or one of flat indices."""
 
-        `source` has any shape and continues with zeros when it runs out. `bits` and `background`
-        broadcast to `out`, which may be exactly `background`.
+    def expand(self, bits: Any, source: Any, background: Any, shape: Any, out: Any, /) -> None:
+        """`source` at the selected places in C order, else `background`, summed as in `blend`.
+
+        `source` has any shape and continues with zeros. `out` may be exactly `background`.
         """
 
-    def sum_blend(self, bits: Any, x: Any, y: Any, shape: Shape, out: Any) -> None:
-        """`blend` at `shape`, summed over the axes along which `out` broadcasts to it."""
+    def count(self, condition: Any, out: Any, /) -> Any:
+        """Count into intp `out` along its axes of length 1. For None, return the total."""
 
-    def sum_expand(self, bits: Any, source: Any, shape: Shape, out: Any) -> None:
-        """`expand` over zeros at `shape`, summed as in `sum_blend`."""
+    # Copies
 
-    def count(self, condition: Any, out: Any) -> None:
-        """Count an array's or Bits' true elements into intp `out`, along its axes of length 1."""
-
-    def copy(self, source: Any, out: Any) -> None:
+    def copy(self, source: Any, out: Any, /) -> None:
         """out[...] = source."""
 
-    def join(self, pieces: Sequence[Any], axis: int, out: Any) -> None:
+    def join(self, pieces: tuple[Any, ...], axis: int, out: Any, /) -> None:
         """Lay the pieces along `axis` of `out`. A piece that lacks that axis fills one place."""
 
-    def split(self, source: Any, axis: int, outs: Sequence[Any], lengths: Sequence[int]) -> None:
-        """The inverse of `join`; each of `outs` takes its length along `axis`, and None skips."""
+    def split(self, source: Any, axis: int, outs: tuple[Any, ...], shapes: Any, /) -> None:
+        """The inverse of `join`. Where `outs` has None, a piece of that shape is skipped."""
 
-    def embed(self, source: Any, diagonal: Any, out: Any) -> Array:
-        """Zeros with `source` on a `_shapes.Diagonal`, in `out` or, for None, a new array."""
+    def embed(self, source: Any, diagonal: Any, out: Any, /) -> Any:
+        """Zeros with `source` on a `Diagonal`, in `out` or, for None, in a new array."""
+
+    # Views, which an adapter makes in its own library's way
+
+    def slices(self, array: Any, axis: int, /) -> tuple[Any, ...]:
+        """One for each place along `axis`."""
+
+    def diagonal(self, array: Any, diagonal: Any, /) -> Any:
+        """The other axes, then the `Diagonal`."""

@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from pxops._cpu import _isa, _team
-from pxops._shapes import integer
+from pxops._cpu import _blocks, _team
+from pxops._rules import integer
 from pxops._version import __version__
 
 # Users see this table as an extension of avx2, which it shares most of its steps with.
@@ -19,7 +19,7 @@ _AVX512 = "avx512"
 
 
 def _isas() -> list[str]:
-    return [name for name in _isa.available() if name != _AVX512]
+    return [name for name in _blocks.available_isas() if name != _AVX512]
 
 
 def set_num_threads(n: int | None) -> None:
@@ -58,9 +58,9 @@ def show_config(mode: str = "stdout") -> dict[str, Any] | None:
     config = {
         "version": __version__,
         "numpy": np.__version__,
-        "isa": "avx2" if _isa.current() == _AVX512 else _isa.current(),
+        "isa": "avx2" if _blocks.current_isa() == _AVX512 else _blocks.current_isa(),
         "isas": _isas(),
-        "avx512": _isa.current() == _AVX512,
+        "avx512": _blocks.current_isa() == _AVX512,
         "threads": get_num_threads(),
         "openmp": _team.HAS_OPENMP,
     }
@@ -90,7 +90,7 @@ def _read_environment() -> None:
     if isa := os.environ.get("PXOPS_ISA"):
         if isa not in _isas():
             raise ImportError(f"PXOPS_ISA={isa!r} is not one of this CPU's: {_isas()}")
-        _isa.use(isa)
+        _blocks.use_isa(isa)
     if threads := os.environ.get("PXOPS_NUM_THREADS", "").strip():
         if not threads.isdecimal() or int(threads) < 1:
             raise ValueError(f"PXOPS_NUM_THREADS must be a positive integer, got {threads!r}")

@@ -12,11 +12,14 @@ from typing import Any
 import numpy as np
 
 from pxops._backend import DType, Shape
-from pxops._dtypes import is_bfloat16
+from pxops._rules import is_bfloat16
 
 nonzero = np.nonzero
 count_nonzero = np.count_nonzero
-where = np.where
+
+
+def where(condition: Any, *given: Any, **named: Any) -> Any:
+    return np.where(condition, *given, *named.values())
 
 
 def _shape(value: Any) -> Shape:
@@ -64,7 +67,7 @@ def _sum_to(array: Any, shape: Shape) -> Any:
         return total.astype(array.dtype, order="C").reshape(shape)
 
 
-def picked_grad(condition: Any, side: bool, out_grad: Any, shape: Shape) -> Any:
+def _picked_grad(condition: Any, side: bool, out_grad: Any, shape: Shape) -> Any:
     """The gradient of an input of `shape` that was picked where `condition` equals `side`."""
     out_grad = np.asarray(out_grad)
     grad = np.zeros(out_grad.shape, out_grad.dtype)
@@ -75,7 +78,7 @@ def picked_grad(condition: Any, side: bool, out_grad: Any, shape: Shape) -> Any:
 def where_grad(condition: Any, x: Any, y: Any, out_grad: Any, *, needs: Any = None) -> Any:
     sides = zip((True, False), (x, y), (True, True) if needs is None else needs, strict=True)
     return tuple(
-        picked_grad(condition, side, out_grad, _shape(own)) if need else None
+        _picked_grad(condition, side, out_grad, _shape(own)) if need else None
         for side, own, need in sides
     )
 
@@ -116,7 +119,7 @@ def masked_scatter(x: Any, mask: Any, source: Any) -> Any:
 
 
 def masked_scatter_grad(x: Any, mask: Any, source: Any, out_grad: Any, *, needs: Any = None) -> Any:
-    x_grad = picked_grad(mask, False, out_grad, _shape(x)) if needs is None or needs[0] else None
+    x_grad = _picked_grad(mask, False, out_grad, _shape(x)) if needs is None or needs[0] else None
     source_grad = masked_select(out_grad, mask, size=prod(_shape(source)))
     return _needed((x_grad, source_grad.reshape(_shape(source))), needs)
 
@@ -184,7 +187,7 @@ def concatenate_grad(arrays: Any, out_grad: Any, axis: int | None = 0, *, needs:
     return _needed([p.reshape(shape).copy() for p, shape in zip(parts, shapes, strict=True)], needs)
 
 
-def on_diagonal(values: Any, shape: Shape, offset: int, axis1: int, axis2: int) -> Any:
+def _on_diagonal(values: Any, shape: Shape, offset: int, axis1: int, axis2: int) -> Any:
     """Zeros of `shape`, with the last axis of `values` on one diagonal."""
     values = np.asarray(values)
     result, steps = np.zeros(shape, values.dtype), np.arange(values.shape[-1])
@@ -196,7 +199,7 @@ def on_diagonal(values: Any, shape: Shape, offset: int, axis1: int, axis2: int) 
 def diag_embed(x: Any, offset: int = 0, dim1: int = -2, dim2: int = -1) -> Any:
     *batch, length = np.shape(x)
     side = length + abs(offset)
-    squares = on_diagonal(x, (*batch, side, side), offset, -2, -1)
+    squares = _on_diagonal(x, (*batch, side, side), offset, -2, -1)
     return np.moveaxis(squares, (-2, -1), (dim1, dim2)).copy()
 
 
@@ -213,4 +216,4 @@ def diagonal(a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1, *, copy: b
 
 
 def diagonal_grad(a: Any, out_grad: Any, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Any:
-    return on_diagonal(out_grad, _shape(a), offset, axis1, axis2)
+    return _on_diagonal(out_grad, _shape(a), offset, axis1, axis2)

@@ -185,9 +185,7 @@ PX_INLINE void index_word(int64_t *out, uint64_t word, int64_t first) {
 
 #define TABLE px_avx2_kernels
 #define ISA_NAME "avx2"
-#define COMPARE compare
-#define GATHER gather
-#define STREAM stream
+#define OWN_KERNELS .compare = compare, .stream = stream
 #include "table.h"
 
 #ifdef __clang__

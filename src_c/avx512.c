@@ -220,9 +220,7 @@ PX_INLINE strip merged(strip background, strip v, strip shuffle) {
 
 #define TABLE px_avx512_kernels
 #define ISA_NAME "avx512"
-#define COMPARE compare
-#define GATHER gather
-#define STREAM stream
+#define OWN_KERNELS .compare = compare, .stream = stream
 #include "table.h"
 
 #ifdef __clang__

@@ -1,5 +1,4 @@
-/* Branch-free steps on up to 64 elements, one at a time: the portable kernels' whole work, and
- * every instruction set's tails. */
+/* Branch-free steps on up to 64 elements, one at a time: every instruction set's tails. */
 #ifndef PX_ELEMENTWISE_H
 #define PX_ELEMENTWISE_H
 

@@ -33,15 +33,7 @@ typedef struct {
      * 8 bytes. Clears the rest of the last word. */
     void (*pack[5])(uint64_t *bits, const char *source, size_t n, uint64_t significant);
 
-    /* Picks x where the bit is set, or the byte is not zero. `out` may be exactly x or y. */
-    void (*blend[5])(char *out, const uint64_t *bits, px_operand x, px_operand y, size_t n);
-    void (*blend_by_bytes[5])(char *out, const char *bytes, px_operand x, px_operand y, size_t n);
-
-    /* In these, `count` is the number of set bits. `out` may be exactly `background`. */
-    void (*compress[5])(char *out, const uint64_t *bits, const char *source, size_t count,
-                        size_t n);
-    void (*expand[5])(char *out, const uint64_t *bits, const char *source, px_operand background,
-                      size_t count, size_t n);
+    /* `count` is the number of set bits. */
     void (*indices)(int64_t *out, const uint64_t *bits, int64_t first, size_t count, size_t n);
 
     /* Adds `start` (below `length`) to each flat index and divides by `length`. The remainder
@@ -56,11 +48,21 @@ typedef struct {
     void (*expand_rows)(char *out, const uint64_t *bits, const char *source, size_t row_bytes,
                         size_t n);
 
+    /* The rest are vector steps. Where one is NULL, the caller's own loop does the work. */
+
+    /* Picks x where the bit is set, or the byte is not zero. `out` may be exactly x or y. */
+    void (*blend[5])(char *out, const uint64_t *bits, px_operand x, px_operand y, size_t n);
+    void (*blend_by_bytes[5])(char *out, const char *bytes, px_operand x, px_operand y, size_t n);
+
+    /* In these, `count` is the number of set bits. `out` may be exactly `background`. */
+    void (*compress[5])(char *out, const uint64_t *bits, const char *source, size_t count,
+                        size_t n);
+    void (*expand[5])(char *out, const uint64_t *bits, const char *source, px_operand background,
+                      size_t count, size_t n);
+
     /* Between k dense columns of n elements and n rows of k elements, `stride` bytes apart. */
     void (*interleave[5])(char *rows, ptrdiff_t stride, char *const *columns, size_t k, size_t n);
     void (*deinterleave[5])(char *rows, ptrdiff_t stride, char *const *columns, size_t k, size_t n);
-
-    /* The rest are NULL where an instruction set does no better than the caller's own loop. */
 
     /* Whole words of bits from integers of 1 to 8 bytes, or floats of 4 or 8. */
     void (*compare)(uint64_t *bits, px_operand a, px_operand b, size_t words, px_relation relation,
@@ -86,7 +88,9 @@ typedef struct {
 #define PX_MAX_ISAS 3
 size_t px_available_kernels(const px_kernels **tables);
 
-/* Set by that call. It picks how kernels read memory, and never changes a result. */
+/* Set by that call. It picks how loops that only read (packing, counting and comparing) go through
+ * memory, which no feature flag tells: on 96 MB, four streams with prefetching are 1.3 times as fast
+ * as one plain stream on Ice Lake, and 0.8 times as fast on Zen 4. It never changes a result. */
 extern bool px_is_intel;
 
 #endif

@@ -126,8 +126,6 @@ PX_INLINE void index_word(int64_t *out, uint64_t word, int64_t first) {
 
 #define TABLE px_neon_kernels
 #define ISA_NAME "neon"
-#define COMPARE NULL
-#define GATHER gather
-#define STREAM NULL
+#define OWN_KERNELS
 #include "table.h"
 #endif

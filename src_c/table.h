@@ -1,20 +1,22 @@
-/* Specialises the loops for each width and fills the table TABLE, named ISA_NAME. COMPARE,
- * GATHER and STREAM are its optional kernels. */
-#include "mask_loops.h"
+/* Specialises the loops for each width and fills the table TABLE, named ISA_NAME. A file with
+ * vector steps defines OWN_KERNELS, as the slots that not all such files fill. */
+#include "bit_loops.h"
 #include "row_loops.h"
 
-#ifdef STRIP_BYTES
-#include "weave.h"
-#define WEAVER weave
-#else
-#define STRIP_BYTES 0
-#define WEAVER NULL
-#endif
+#define EACH_WIDTH(define) define(1) define(2) define(4) define(8) define(16)
+#define BY_WIDTH(name) {name##_1, name##_2, name##_4, name##_8, name##_16}
 
-#define DEFINE_KERNELS(W)                                                                          \
-    static void pack_##W(uint64_t *bits, const char *source, size_t n, uint64_t significant) {     \
-        pack(bits, source, n, significant, W);                                                     \
-    }                                                                                              \
+#define DEFINE_PACK(W) \
+    static void pack_##W(uint64_t *bits, const char *source, size_t n, uint64_t significant) { \
+        pack(bits, source, n, significant, W); \
+    }
+EACH_WIDTH(DEFINE_PACK)
+
+#ifdef OWN_KERNELS
+#include "mask_loops.h"
+#include "weave.h"
+
+#define DEFINE_MOVES(W) \
     static void blend_##W(char *out, const uint64_t *bits, px_operand x, px_operand y, size_t n) { \
         blend(out, bits, x, y, n, W);                                                              \
     }                                                                                              \
@@ -38,33 +40,28 @@
                                  size_t n) {                                                       \
         transpose(rows, stride, columns, k, n, W, false);                                          \
     }
-
-DEFINE_KERNELS(1)
-DEFINE_KERNELS(2)
-DEFINE_KERNELS(4)
-DEFINE_KERNELS(8)
-DEFINE_KERNELS(16)
-
-#define BY_WIDTH(name) {name##_1, name##_2, name##_4, name##_8, name##_16}
+EACH_WIDTH(DEFINE_MOVES)
+#endif
 
 const px_kernels TABLE = {
     .name = ISA_NAME,
     .count = count_bits,
     .pack = BY_WIDTH(pack),
-    .blend = BY_WIDTH(blend),
-    .blend_by_bytes = BY_WIDTH(blend_by_bytes),
-    .compress = BY_WIDTH(compress),
-    .expand = BY_WIDTH(expand),
     .indices = indices,
     .unravel = unravel,
     .copy_rows = copy_rows,
     .compress_rows = compress_rows,
     .expand_rows = expand_rows,
+#ifdef OWN_KERNELS
+    .blend = BY_WIDTH(blend),
+    .blend_by_bytes = BY_WIDTH(blend_by_bytes),
+    .compress = BY_WIDTH(compress),
+    .expand = BY_WIDTH(expand),
     .interleave = BY_WIDTH(interleave),
     .deinterleave = BY_WIDTH(deinterleave),
-    .compare = COMPARE,
-    .gather = GATHER,
-    .stream = STREAM,
+    .gather = gather,
+    .weave = weave,
     .strip_bytes = STRIP_BYTES,
-    .weave = WEAVER,
+    OWN_KERNELS
+#endif
 };

@@ -1,5 +1,5 @@
 """Other libraries' arrays. Each adapter is imported when its first array arrives.
 
-An adapter module has a function for each public one, under the same name and signature, and for
-those of `_packing` and the two row functions of `_compress`, which are behind `Mask`.
+An adapter has one function, `run(operation, arguments)`. It gets a function's declaration, and a
+list with a value for each of its arguments.
 """

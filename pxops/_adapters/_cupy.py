@@ -1,21 +1,19 @@
-"""Every function on CuPy arrays, with CuPy's allocator and current stream."""
+"""CuPy arrays, with CuPy's allocator and current stream."""
 
 from __future__ import annotations
 
-from functools import partial
 from math import prod
+from types import SimpleNamespace
 from typing import Any
 
 import cupy  # type: ignore[import-not-found,import-untyped,unused-ignore]
 
-import pxops as px
-from pxops import _compress, _packing
+from pxops._adapters._gpu import Library, Memory
 from pxops._backend import DType, Shape
 from pxops._cuda._compiler import VECTOR
-from pxops._cuda._library import Library, Memory
 from pxops._cuda._queue import Maker
-from pxops._dtypes import has_kernel
-from pxops._shapes import diagonal_of, unstacked
+from pxops._ops._declare import Operation
+from pxops._rules import Call, Diagonal, has_kernel
 
 _current_stream = cupy.cuda.get_current_stream
 
@@ -53,50 +51,18 @@ class _CuPy(Library):
         return _current_stream(device)
 
 
-_run = _CuPy().run
-
-where = partial(_run, px.where)
-where_grad = partial(_run, px.where_grad)
-masked_fill = partial(_run, px.masked_fill)
-masked_fill_grad = partial(_run, px.masked_fill_grad)
-masked_select = partial(_run, px.masked_select)
-masked_select_grad = partial(_run, px.masked_select_grad)
-masked_scatter = partial(_run, px.masked_scatter)
-masked_scatter_grad = partial(_run, px.masked_scatter_grad)
-compress = partial(_run, px.compress)
-compress_grad = partial(_run, px.compress_grad)
-compress_rows = partial(_run, _compress.compress_rows)
-decompress_rows = partial(_run, _compress.decompress_rows)
-nonzero = partial(_run, px.nonzero)
-flatnonzero = partial(_run, px.flatnonzero)
-count_nonzero = partial(_run, px.count_nonzero)
-stack = partial(_run, px.stack)
-stack_grad = partial(_run, px.stack_grad)
-unstack_grad = partial(_run, px.unstack_grad)
-concatenate = partial(_run, px.concatenate)
-concatenate_grad = partial(_run, px.concatenate_grad)
-diag_embed = partial(_run, px.diag_embed)
-diag_embed_grad = partial(_run, px.diag_embed_grad)
-diagonal_grad = partial(_run, px.diagonal_grad)
-pack = partial(_run, _packing.pack)
-compare = partial(_run, _packing.compare)
-between = partial(_run, _packing.between)
-isnan = partial(_run, _packing.isnan)
-combine = partial(_run, _packing.combine)
-invert = partial(_run, _packing.invert)
-from_bits = partial(_run, _packing.from_bits)
-to_bits = partial(_run, _packing.to_bits)
+def _diagonal(array: Any, place: Diagonal) -> Any:
+    shape, strides, start = place.view_layout(array.strides)
+    return cupy.ndarray(shape, array.dtype, array.data + start, strides)
 
 
-def unstack(x: Any, /, *, axis: Any = 0, copy: bool = False) -> Any:
-    if copy:
-        return _run(px.unstack, x, axis=axis, copy=True)
-    return tuple(cupy.moveaxis(x, unstacked("unstack", x.shape, axis), 0))
+_LIBRARY = _CuPy()
+_VIEWS = SimpleNamespace(
+    slices=lambda a, axis: tuple(cupy.moveaxis(a, axis, 0)), diagonal=_diagonal
+)
 
 
-def diagonal(a: Any, offset: Any = 0, axis1: Any = 0, axis2: Any = 1, *, copy: bool = False) -> Any:
-    if copy:
-        return _run(px.diagonal, a, offset, axis1, axis2, copy=True)
-    place = diagonal_of("diagonal", a.shape, offset, axis1=axis1, axis2=axis2)
-    shape, strides, start = place.view_layout(a.strides)
-    return cupy.ndarray(shape, a.dtype, a.data + start, strides)
+def run(operation: Operation, arguments: list[Any]) -> Any:
+    if operation.gives_view(arguments):
+        return operation.wrapper(Call(operation.call.name, _VIEWS), *arguments)
+    return _LIBRARY.run(operation, arguments)

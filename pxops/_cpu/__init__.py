@@ -1,40 +1,10 @@
 """The CPU back end: `pxops._backend.Backend` for NumPy arrays."""
 
-from pxops._cpu._arrays import address, cast, empty, view
-from pxops._cpu._bits import from_bytes, resize, to_bytes
-from pxops._cpu._comparisons import compare
-from pxops._cpu._compress import compress, indices
-from pxops._cpu._embed import embed
-from pxops._cpu._expand import expand
-from pxops._cpu._join import join, split
-from pxops._cpu._produce import blend, copy
-from pxops._cpu._selector import combine, invert, pack
-from pxops._cpu._sum import count, sum_blend, sum_expand
-
-to_host = to_bytes
-
-__all__ = [
-    "address",
-    "blend",
-    "cast",
-    "combine",
-    "compare",
-    "compress",
-    "copy",
-    "count",
-    "embed",
-    "empty",
-    "expand",
-    "from_bytes",
-    "indices",
-    "invert",
-    "join",
-    "pack",
-    "resize",
-    "split",
-    "sum_blend",
-    "sum_expand",
-    "to_bytes",
-    "to_host",
-    "view",
-]
+from pxops._cpu._blocks import copy
+from pxops._cpu._diag_embed import diagonal, embed
+from pxops._cpu._masked_select import compress, indices
+from pxops._cpu._masked_select_grad import expand
+from pxops._cpu._masks import combine, compare, from_bytes, pack, resize, to_bytes
+from pxops._cpu._stack_grad import join, slices, split
+from pxops._cpu._team import prefault
+from pxops._cpu._where import blend, count

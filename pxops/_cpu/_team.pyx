@@ -1,13 +1,14 @@
-"""Running a job's chunks on OpenMP's threads, and the limits on their number."""
+"""How many of OpenMP's threads a job gets, their buffers, and which turn each takes next."""
 
-from cython.parallel cimport prange
+cimport numpy as cnp
 from cpython.mem cimport PyMem_RawFree, PyMem_RawMalloc
-from cpython.ref cimport PyObject
+from cython.parallel cimport prange, threadid
 from libc.stdint cimport int64_t, uintptr_t
+from libc.string cimport memset
 
-cimport pxops._cpu._governor as _governor
+from pxops._cpu._system import quota, spare_seconds, was_forked
 
-from pxops._cpu import _system
+cnp.import_array()
 
 
 cdef extern from "threads.h" nogil:
@@ -29,72 +30,121 @@ cdef extern from "threads.h" nogil:
     bint px_on_new_thread(void* (*routine)(void*) noexcept nogil, void* argument)
 
 
-# In bytes moved. A region costs 2 microseconds at best, and a chunk 0.1.
-cdef double GIL_FREE_BYTES = 128 << 10, THREADED_BYTES = 384 << 10, CHUNK_BYTES = 96 << 10
+include "governor.pxi"
+include "pages.pxi"
+
+# In bytes moved. A region costs 2 microseconds at best, and a turn 0.1.
+cdef double GIL_FREE_BYTES = 128 << 10, THREADED_BYTES = 384 << 10, TURN_BYTES = 96 << 10
 # A thread that starts a new pool costs hundreds of microseconds.
 cdef double NEW_POOL_BYTES = 16 << 20
 # Asking how long a thread has run is a system call.
 cdef double TIMED_BYTES = 16 << 20
-cdef Py_ssize_t CHUNKS_PER_THREAD = 32
+cdef Py_ssize_t TURNS_PER_THREAD = 32
 
 HAS_OPENMP = bool(PX_OPENMP)
 
 cdef Py_ssize_t _override = 0, _regions = 0
-cdef int _quota = min(_system.quota() or PX_MAX_TEAM, PX_MAX_TEAM), _last_team_size = 0
+cdef int _quota = min(quota() or PX_MAX_TEAM, PX_MAX_TEAM), _last_team_size = 0
+# For tests: every job takes the whole team and the shortest turns.
+cdef bint _is_forced = False
+# The buffers of the last small job, since asking for them costs a tenth of a small call.
+cdef int64_t _spare_memory = 0
 
 
-# A thread's own stretch of chunks. Neighbouring chunks share pages and prefetched lines, so it
-# takes from other stretches only when its own is done, and from their far end: two threads that
-# fault in one huge page both zero it.
-cdef struct Stretch:
-    int64_t begin, end, taken, stolen
-    # The time for which its thread ran, if the job is timed so.
-    double seconds
-    char padding[88]
+# A thread's own stretch of turns. Neighbouring turns share pages and prefetched lines, so it takes
+# from other stretches only when its own is done, and from their far end: two threads that fault in
+# one huge page both zero it.
+cdef struct Lane:
+    int64_t begin, length, taken, stolen
+    char gap[96]
+    Block block
+    Py_ssize_t own_turns, turns
+    # When its first turn began and its last one ended, and how long its thread ran in between.
+    double start, finish, ran_before, ran
+    bint is_timed
+    char padding[108]
 
 
 cdef struct Region:
-    PyObject* job
-    Py_ssize_t total, chunk, chunks, scratch_bytes
-    int team
-    bint times_threads
-    Stretch* stretches
-    char* memory
-    # What the first thread did, and in what time.
-    Py_ssize_t own_chunks
-    double own_seconds
+    Kernel kernel
+    void* job
+    Team* team
+    bint is_done
 
 
-cdef class Job:
-    """Work on places 0 to `total`, in any order and on any threads."""
+cdef int run(Kernel kernel, void* job, Work work) except -1:
+    cdef int size
+    cdef double start
+    if work.total == 0:
+        return 0
+    if (
+        not PX_OPENMP
+        or (not _is_forced and (work.traffic < THREADED_BYTES or work.total <= work.grain))
+        or px_stays_serial
+        or _override == 1
+        or px_exchange(&px_team_lock, 1)
+    ):
+        return _run_alone(kernel, job, work)
+    try:
+        start = px_now()
+        size = _team_for(work.traffic, start)
+        if size == 1 or not _run_on_team(kernel, job, work, size, start):
+            _run_alone(kernel, job, work)
+            record_serial(start, px_now())
+        return 0
+    finally:
+        px_exchange(&px_team_lock, 0)
 
-    cdef void work(self, Py_ssize_t begin, Py_ssize_t end, Scratch* scratch) noexcept nogil:
-        pass
 
-    cdef int run(self, Py_ssize_t total, Py_ssize_t grain, double traffic) except -1:
-        """Chunks start at multiples of `grain`. `traffic` is about the number of bytes moved."""
-        cdef int team = 1
-        cdef double start
-        if total == 0:
-            return 0
-        if (
-            not PX_OPENMP
-            or (not is_forced and (traffic < THREADED_BYTES or total <= grain))
-            or px_stays_serial
-            or _override == 1
-            or px_exchange(&px_team_lock, 1)
-        ):
-            return _run_serial(self, total, traffic)
-        try:
-            start = px_now()
-            team = _team_for(traffic, start)
-            if team > 1:
-                return _run_threaded(self, total, grain, traffic, team, start)
-            _run_serial(self, total, traffic)
-            _governor.record_serial(start, px_now())
-            return 0
-        finally:
-            px_exchange(&px_team_lock, 0)
+cdef struct Turns:
+    Turn turn
+    void* job
+
+
+cdef int run_turns(Turn turn, void* job, Work work) except -1:
+    """For a job that holds no memoryviews."""
+    cdef Turns turns = Turns(turn, job)
+    return run(<Kernel>_each_turn, &turns, work)
+
+
+cdef int _each_turn(void* _kind, Turns* turns, Team* team) except -1 nogil:
+    cdef Py_ssize_t _turn
+    if team.size == 1:
+        turns.turn(turns.job, &team.alone)
+    else:
+        for _turn in prange(team.turns, num_threads=team.size, schedule="dynamic"):
+            turns.turn(turns.job, next_turn(team, threadid()))
+    return 0
+
+
+cdef Block* next_turn(Team* team, int thread) noexcept nogil:
+    """OpenMP deals out as many calls as there are turns, and this picks the turn for each."""
+    global _last_team_size
+    cdef Lane* lanes = <Lane*>team.lanes
+    cdef Lane* own = &lanes[thread]
+    cdef Lane* lane = own
+    cdef Py_ssize_t turn
+    if not own.turns:
+        own.start, own.ran_before = px_now(), px_thread_seconds() if own.is_timed else 0
+        _last_team_size = px_team_size()
+    while px_fetch_add(&lane.taken, 1) >= lane.length:
+        lane = &lanes[(lane - lanes + 1) % team.size]
+    if lane == own:
+        turn, own.own_turns = lane.begin + own.own_turns, own.own_turns + 1
+    else:
+        turn = lane.begin + lane.length - 1 - px_fetch_add(&lane.stolen, 1)
+    own.turns += 1
+    own.block.first, own.block.n, own.block.end_task = turn * team.turn_length, 0, 0
+    own.block.end = min(own.block.first + team.turn_length, team.total)
+    return &own.block
+
+
+cdef bint end_turn(Block* block) noexcept nogil:
+    cdef Lane* lane = <Lane*>block.lane
+    lane.finish = px_now()
+    if lane.is_timed and px_fetch_add(&lane.taken, 0) >= lane.length:
+        lane.ran = px_thread_seconds() - lane.ran_before
+    return False
 
 
 cdef void fetch_add(Py_ssize_t* total, Py_ssize_t value) noexcept nogil:
@@ -103,7 +153,7 @@ cdef void fetch_add(Py_ssize_t* total, Py_ssize_t value) noexcept nogil:
 
 cdef Py_ssize_t grain_for(Py_ssize_t block) noexcept:
     """The grain of a job that can start anywhere, but does best on whole blocks."""
-    return min(block, 64) if is_forced else block
+    return min(block, 64) if _is_forced else block
 
 
 cdef int _limit() noexcept:
@@ -116,122 +166,97 @@ cdef int _limit() noexcept:
 
 cdef int _team_for(double traffic, double now) except -1:
     """Never sized to the job: libgomp ends and restarts workers whenever the size changes."""
-    cdef int team
-    if is_forced:
-        team = _limit()
-    elif _governor.is_worth_threads(traffic, now) and (
-        traffic >= NEW_POOL_BYTES or not px_has_stale_pool()
-    ):
-        team = _governor.affordable(_limit(), now)
+    cdef int size
+    if _is_forced:
+        size = _limit()
+    elif _is_worth_threads(traffic, now) and (traffic >= NEW_POOL_BYTES or not px_has_stale_pool()):
+        size = affordable(_limit(), now)
     else:
         return 1
-    return px_startable(team) if team > 1 else 1
-
-
-cdef Py_ssize_t _scratch_bytes(Job job) noexcept:
-    return job.block_bytes and <int>SLOTS * (job.block_bytes + BUFFER_GAP)
+    return px_startable(size) if size > 1 else 1
 
 
 cdef inline char* _aligned(char* memory) noexcept nogil:
     return <char*>((<uintptr_t>memory + 63) // 64 * 64)
 
 
-cdef int _run_serial(Job job, Py_ssize_t total, double traffic) except -1:
-    cdef char* memory = NULL
-    if job.block_bytes:
-        memory = <char*>PyMem_RawMalloc(_scratch_bytes(job) + 64)
-        if not memory:
-            raise MemoryError("pxops cannot allocate its scratch buffers")
-    cdef Scratch scratch = Scratch(_aligned(memory), job.block_bytes, 0, 0)
-    if traffic < GIL_FREE_BYTES:
-        job.work(0, total, &scratch)
-    else:
-        with nogil:
-            job.work(0, total, &scratch)
-    PyMem_RawFree(memory)
-    return 0
-
-
-cdef int _run_threaded(
-    Job job, Py_ssize_t total, Py_ssize_t grain, double traffic, int team, double start
-) except -1:
-    global _regions
-    cdef Region region
-    cdef Py_ssize_t grains = (total - 1) // grain + 1, chunks = CHUNKS_PER_THREAD * team
-    cdef int lane
-    if not is_forced:
-        chunks = <Py_ssize_t>min(chunks, traffic / CHUNK_BYTES)
-    region.job, region.total, region.team = <PyObject*>job, total, team
-    region.times_threads = traffic >= TIMED_BYTES
-    region.chunk = ((grains - 1) // chunks + 1) * grain
-    region.chunks = (total - 1) // region.chunk + 1
-    region.scratch_bytes = _scratch_bytes(job)
-    cdef char* memory = <char*>PyMem_RawMalloc(team * (sizeof(Stretch) + region.scratch_bytes) + 64)
+cdef int _run_alone(Kernel kernel, void* job, Work work) except -1:
+    cdef bint is_usual = work.buffer_bytes == BLOCK_BYTES
+    cdef char* memory = <char*>px_exchange(&_spare_memory, 0) if is_usual else NULL
+    cdef Team team
+    team.size, team.memory_bytes = 1, <int>SLOTS * (work.buffer_bytes + BUFFER_GAP)
     if not memory:
-        return _run_serial(job, total, traffic)
-    region.stretches = <Stretch*>_aligned(memory)
-    region.memory = <char*>(region.stretches + team)
-    for lane in range(team):
-        region.stretches[lane].begin = region.chunks * lane // team
-        region.stretches[lane].taken = region.stretches[lane].stolen = 0
-        region.stretches[lane].seconds = 0
-        region.stretches[lane].end = region.chunks * (lane + 1) // team
-    with nogil:
-        if not px_has_stale_pool():
-            _run_region(&region)
-        elif not px_on_new_thread(_run_region, &region):
-            _run_lane(&region, 0)
-    if not is_forced:
-        _governor.record_region(start, px_now(), _serial_seconds(&region))
-    PyMem_RawFree(memory)
-    _regions += 1
-    return 0
+        memory = <char*>PyMem_RawMalloc(team.memory_bytes + 64)
+        if not memory:
+            raise MemoryError("pxops cannot allocate its buffers")
+    team.memory = _aligned(memory)
+    team.alone = Block(0, 0, work.total, team.memory, 0, work.buffer_bytes, 0, 0, 0, 0, 0, NULL)
+    try:
+        if work.traffic < GIL_FREE_BYTES:
+            return kernel(NULL, job, &team)
+        with nogil:
+            kernel(NULL, job, &team)
+        return 0
+    finally:
+        if is_usual:
+            memory = <char*>px_exchange(&_spare_memory, <int64_t>memory)
+        if memory:
+            PyMem_RawFree(memory)
 
 
-cdef double _serial_seconds(const Region* region) noexcept:
-    """What one thread would have taken: the first one's pace, unless others had slower work. On a
-    virtual machine, a chunk that touches new memory can take many milliseconds."""
-    cdef double total = 0
-    cdef int lane
-    for lane in range(region.team if region.times_threads else 0):
-        total += region.stretches[lane].seconds
-    return max(total, region.own_seconds * region.chunks / max(region.own_chunks, 1))
+cdef bint _run_on_team(Kernel kernel, void* job, Work work, int size, double start) except -1:
+    """Whether it could."""
+    global _regions
+    cdef Team team
+    cdef Region region = Region(kernel, job, &team, False)
+    cdef Py_ssize_t own_bytes = <int>SLOTS * (work.buffer_bytes + BUFFER_GAP)
+    cdef Py_ssize_t turns = TURNS_PER_THREAD * size, index
+    if not _is_forced:
+        turns = <Py_ssize_t>min(turns, work.traffic / TURN_BYTES)
+    team.size, team.total, team.memory_bytes = size, work.total, size * own_bytes
+    team.turn_length = ((work.total - 1) // work.grain // turns + 1) * work.grain
+    team.turns = (work.total - 1) // team.turn_length + 1
+    cdef char* memory = <char*>PyMem_RawMalloc(size * sizeof(Lane) + team.memory_bytes + 64)
+    if not memory:
+        return False
+    cdef Lane* lanes = <Lane*>memset(_aligned(memory), 0, size * sizeof(Lane))
+    cdef Lane* lane
+    team.lanes, team.memory = lanes, <char*>(lanes + size)
+    for index in range(size):
+        lane = &lanes[index]
+        lane.begin = team.turns * index // size
+        lane.length = team.turns * (index + 1) // size - lane.begin
+        lane.is_timed = work.traffic >= TIMED_BYTES
+        lane.block.offset, lane.block.memory = index * own_bytes, team.memory + index * own_bytes
+        lane.block.buffer_bytes, lane.block.lane = work.buffer_bytes, lane
+    try:
+        with nogil:
+            if px_has_stale_pool():
+                px_on_new_thread(_lead, &region)
+            else:
+                region.is_done = kernel(NULL, job, &team) == 0
+        _regions += region.is_done
+        if region.is_done and not _is_forced:
+            record_region(start, px_now(), _serial_seconds(&team))
+        return region.is_done
+    finally:
+        PyMem_RawFree(memory)
 
 
-cdef void* _run_region(void* argument) noexcept nogil:
+cdef void* _lead(void* argument) noexcept nogil:
     cdef Region* region = <Region*>argument
-    cdef int lane
-    for lane in prange(region.team, num_threads=region.team, schedule="static"):
-        _run_lane(region, lane)
+    region.is_done = region.kernel(NULL, region.job, region.team) == 0
     return NULL
 
 
-cdef void _run_lane(Region* region, int lane) noexcept nogil:
-    global _last_team_size
-    cdef Scratch scratch = Scratch(
-        region.memory + lane * region.scratch_bytes, (<Job>region.job).block_bytes, 0, 0
-    )
-    cdef double start = px_now() if lane == 0 else 0
-    cdef double ran_before = px_thread_seconds() if region.times_threads else 0
-    cdef Py_ssize_t begin, done = 0
-    cdef int64_t index
-    cdef Stretch* stretch
-    cdef int other
-    for other in range(region.team):
-        stretch = &region.stretches[(lane + other) % region.team]
-        while px_fetch_add(&stretch.taken, 1) < stretch.end - stretch.begin:
-            if other:
-                index = stretch.end - 1 - px_fetch_add(&stretch.stolen, 1)
-            else:
-                index = stretch.begin + done
-            begin = index * region.chunk
-            (<Job>region.job).work(begin, min(begin + region.chunk, region.total), &scratch)
-            done += 1
-    if region.times_threads:
-        region.stretches[lane].seconds = px_thread_seconds() - ran_before
-    if lane == 0:
-        region.own_chunks, region.own_seconds = done, px_now() - start
-        _last_team_size = px_team_size()
+cdef double _serial_seconds(const Team* team) noexcept:
+    """What one thread would have taken: the first one's pace, unless others had slower work. On a
+    virtual machine, a turn that touches new memory can take many milliseconds."""
+    cdef const Lane* lanes = <Lane*>team.lanes
+    cdef double total = 0
+    for index in range(team.size):
+        total += lanes[index].ran
+    return max(total, (lanes[0].finish - lanes[0].start) * team.turns / max(lanes[0].turns, 1))
 
 
 def set_limit(Py_ssize_t limit):
@@ -252,8 +277,8 @@ def set_serial(bint stays_serial):
 
 
 def force(bint forced):
-    global is_forced
-    is_forced = forced
+    global _is_forced
+    _is_forced = forced
 
 
 def regions():
@@ -264,4 +289,4 @@ def last_team_size():
     return _last_team_size
 
 
-px_watch_forks(_system.was_forked())
+px_watch_forks(was_forked())

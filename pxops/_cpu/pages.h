@@ -1,4 +1,4 @@
-/* What _pages.pyx needs of Linux. Elsewhere no page counts as missing. */
+/* What pages.pxi needs of Linux. Elsewhere no page counts as missing. */
 #include <stdint.h>
 
 #ifdef __linux__

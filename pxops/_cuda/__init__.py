@@ -2,5 +2,5 @@
 
 `_compiler` and `_driver` talk to CUDA. `_queue` and `_arrays` hold a call's memory, and `_operands`
 describes it to kernels. `_backend`, `_assign`, `_join` and `_sum` are the primitives. `_plans`
-keeps a call's launches, which `_replay` finds and repeats. The adapters build on `_library`.
+keeps a call's launches, which `_replay` finds and repeats.
 """

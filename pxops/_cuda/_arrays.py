@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import sys
+from collections.abc import Sequence
 from math import prod
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import Any, NoReturn
 
-from pxops._backend import Bits, DeviceArray, DType, Shape
+from pxops._backend import DType, Shape
 from pxops._cuda._compiler import GROUP, SEGMENT
-from pxops._cuda._queue import Counted, Pointer
+from pxops._cuda._queue import Counted, Pointer, Queue
+from pxops._rules import DeviceArray, PackedMask, c_strides
 
-if TYPE_CHECKING:
-    from pxops._cuda._backend import CudaBackend
+_SCAN_THREADS = 1024
 
 
 def ceil_divide(dividend: int, divisor: int) -> int:
@@ -19,10 +21,9 @@ def ceil_divide(dividend: int, divisor: int) -> int:
 
 class CudaArray(DeviceArray):
     __slots__ = ("address", "backend", "dtype", "ndim", "pointer", "shape", "size", "strides")
-    backend: CudaBackend
 
     def __init__(
-        self, backend: CudaBackend, pointer: Pointer, shape: Shape, strides: Shape, dtype: DType
+        self, backend: Queue, pointer: Pointer, shape: Shape, strides: Shape, dtype: DType
     ) -> None:
         self.backend, self.pointer = backend, pointer
         self.address = backend.addresses[pointer[0]] + pointer[1]
@@ -33,7 +34,22 @@ class CudaArray(DeviceArray):
         raise TypeError("pxops: only NumPy can do this call, and its arrays are on a GPU")
 
 
-class Scanned:
+def empty(
+    queue: Queue, shape: Shape, dtype: DType, order: Sequence[int] | None = None
+) -> CudaArray:
+    if prod(filter(None, shape)) * dtype.itemsize > sys.maxsize:
+        raise ValueError(f"pxops: an array of shape {shape} and dtype {dtype} is too big")
+    strides = c_strides(shape, dtype.itemsize)
+    if order is None or list(order) == sorted(order):
+        slot = queue.allocate(shape, dtype)
+    else:
+        steps = c_strides(tuple(shape[axis] for axis in order), dtype.itemsize)
+        strides = tuple(step for _, step in sorted(zip(order, steps, strict=True)))
+        slot = queue.allocate(shape, dtype, strides)
+    return CudaArray(queue, (slot, 0), shape, strides, dtype)
+
+
+class MaskStorage:
     """One allocation with a condition's `Ranks` (see conditions.cuh), then its bits as words."""
 
     address: int
@@ -51,39 +67,48 @@ class Scanned:
         self.is_ranked = True
 
 
-def learn_counts(*masks: CudaBits) -> None:
+def learn_counts(*masks: CudaMask) -> None:
     """Read the counts that are not known yet, with one wait."""
-    if unknown := [bits for bits in masks if bits.scanned.count is None]:
-        backend = unknown[0].backend
+    if unknown := [bits for bits in masks if bits.storage.count is None]:
+        queue = unknown[0].queue
         for bits in unknown:
-            backend.rank(bits)
-        places = [bits.scanned.address + bits.scanned.total for bits in unknown]
-        for bits, total in zip(
-            unknown, backend.gpu.read_counts(backend.stream, *places), strict=True
-        ):
-            bits.scanned.count = total
+            bits.rank()
+        places = [bits.storage.address + bits.storage.total for bits in unknown]
+        for bits, total in zip(unknown, queue.gpu.read_counts(queue.stream, *places), strict=True):
+            bits.storage.count = total
 
 
-class CudaBits(Bits):
-    """A Mask's `Scanned`, as the call behind `backend` holds it in `slot`."""
+class CudaMask(PackedMask):
+    """A mask's storage, as the call behind `queue` holds it in `slot`."""
 
-    __slots__ = ("adapter", "backend", "nbytes", "scanned", "shape", "slot")
-    backend: CudaBackend
+    __slots__ = ("nbytes", "queue", "slot", "storage")
 
-    def __init__(self, backend: CudaBackend, slot: int, scanned: Scanned, shape: Shape) -> None:
-        self.backend, self.slot, self.scanned, self.shape = backend, slot, scanned, shape
-        self.adapter, self.nbytes = backend.allocator.name, scanned.nbytes
+    def __init__(self, queue: Queue, slot: int, storage: MaskStorage, shape: Shape) -> None:
+        super().__init__(shape, queue.allocator.name)
+        self.queue, self.slot, self.storage, self.nbytes = queue, slot, storage, storage.nbytes
 
     @property
     def count(self) -> int:
-        backend, scanned = self.backend, self.scanned
+        """The first read waits for the device."""
+        queue, storage = self.queue, self.storage
         learn_counts(self)
-        assert scanned.count is not None
-        is_in_a_call = bool(backend.owners)
+        assert storage.count is not None
+        is_in_a_call = bool(queue.owners)
         if not is_in_a_call:
-            return scanned.count
-        if self.slot >= len(backend.owners) - len(backend.allocations):
+            return storage.count
+        if self.slot >= len(queue.owners) - len(queue.allocations):
             # A plan can ask a Mask argument for its count, but cannot stop halfway for another.
-            backend.is_repeatable = False
-        backend.used_count = scanned.count
-        return Counted(scanned.count)
+            queue.is_repeatable = False
+        queue.used_count = storage.count
+        return Counted(storage.count)
+
+    def rank(self) -> None:
+        """Turn the groups' counts into ranks. Bits that only blend are spared this launch."""
+        if not self.storage.is_ranked:
+            fields = (self.slot, 8), self.storage.groups
+            self.queue.launch("pack.cu", "Scan", 1, fields, _SCAN_THREADS)
+            self.storage.is_ranked = True
+
+    def tobytes(self) -> bytes:
+        start = self.storage.address + self.storage.words
+        return self.queue.gpu.read_bytes(self.queue.stream, start, ceil_divide(self.size, 8))

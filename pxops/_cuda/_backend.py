@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 import warnings
 from collections.abc import Sequence
 from math import prod
@@ -10,41 +9,26 @@ from typing import Any
 
 import numpy as np
 
-from pxops import _cpu
 from pxops._backend import Comparison, DType, Shape
 from pxops._cuda import _operands
-from pxops._cuda._arrays import CudaArray, CudaBits, Scanned, ceil_divide, learn_counts
+from pxops._cuda._arrays import CudaArray, CudaMask, MaskStorage, ceil_divide, empty, learn_counts
 from pxops._cuda._assign import assign, copy
 from pxops._cuda._compiler import SEGMENT, THREADS, WARP
 from pxops._cuda._join import exchange
 from pxops._cuda._operands import Operand, composed, divider, memory_order, merged, number, view
 from pxops._cuda._queue import NULL, Field, Queue
 from pxops._cuda._sum import sum_to
-from pxops._order import c_strides
-from pxops._shapes import Diagonal
+from pxops._rules import Diagonal, compact, shape_of
 
 _BYTE = np.dtype(np.uint8)
 _SELECTED_PER_BLOCK = THREADS // WARP * SEGMENT
-_SCAN_THREADS = 1024
 _EMBED_TILE_BYTES = 16384
 
 
 class CudaBackend(Queue):
-    def empty(self, shape: Shape, dtype: DType, order: Sequence[int] | None = None) -> CudaArray:
-        if prod(filter(None, shape)) * dtype.itemsize > sys.maxsize:
-            raise ValueError(f"pxops: an array of shape {shape} and dtype {dtype} is too big")
-        strides = c_strides(shape, dtype.itemsize)
-        if order is None or list(order) == sorted(order):
-            slot = self.allocate(shape, dtype)
-        else:
-            steps = c_strides(tuple(shape[axis] for axis in order), dtype.itemsize)
-            strides = tuple(step for _, step in sorted(zip(order, steps, strict=True)))
-            slot = self.allocate(shape, dtype, strides)
-        return CudaArray(self, (slot, 0), shape, strides, dtype)
+    empty = empty
 
-    def view(self, array: Any, shape: Shape, strides: Shape, offset: int = 0) -> Any:
-        if not isinstance(array, CudaArray):
-            return _cpu.view(array, shape, strides, offset)
+    def view(self, array: CudaArray, shape: Shape, strides: Shape, offset: int = 0) -> CudaArray:
         slot, start = array.pointer
         return CudaArray(self, (slot, start + offset), shape, strides, array.dtype)
 
@@ -62,96 +46,106 @@ class CudaBackend(Queue):
     def copy(self, source: Any, out: Any) -> None:
         copy(self, source, out)
 
-    def blend(self, condition: Any, x: Any, y: Any, out: Any) -> None:
+    def blend(self, condition: Any, x: Any, y: Any, shape: Any, out: Any) -> None:
+        shape, x, y = shape_of(shape), _or_zero(x, out), _or_zero(y, out)
+        if out.size != prod(shape):
+            return sum_to(_blended(condition, x, y, shape), out.dtype, shape, out)
+        out = self._at_shape(out, shape)
         order = memory_order(out)
-        assign(self, _blended(condition, x, y, out.shape, order), out, order)
+        assign(self, _blended(condition, x, y, shape, order), out, order)
 
-    # Bits
+    def _at_shape(self, out: CudaArray, shape: Shape) -> CudaArray:
+        """`out`, which lacks only leading axes of length 1, seen at the full shape."""
+        return (
+            self.view(out, shape, (0,) * (len(shape) - out.ndim) + out.strides)
+            if out.ndim < len(shape)
+            else out
+        )
 
-    def pack(self, array: Any) -> CudaBits:
+    # Masks
+
+    def pack(self, condition: Any, is_whole: bool = False) -> CudaMask:
+        if isinstance(condition, CudaMask):
+            return condition
+        array = condition if is_whole else compact(condition)
         return self._scan(_operands.condition(array, array.shape), array.shape)
 
-    def compare(self, comparisons: Sequence[Comparison], shape: Shape) -> CudaBits:
+    def compare(self, comparisons: Sequence[Comparison], shape: Any) -> CudaMask:
+        shape = shape_of(shape)
         tests = [_operands.comparison(*comparison, shape) for comparison in comparisons]
         return self._scan(
             composed("Combine", *tests, options=",'&'") if tests[1:] else tests[0], shape
         )
 
-    def combine(self, operator: str, left: Any, right: Any, shape: Shape) -> CudaBits:
+    def combine(self, operator: str, left: Any, right: Any, shape: Any) -> CudaMask:
+        if operator == "~":
+            return self._invert(left)
+        shape = shape_of(shape)
         sides = (_operands.condition(side, shape) for side in (left, right))
         return self._scan(composed("Combine", *sides, options=f",'{operator}'"), shape, 32)
 
-    def invert(self, bits: Any) -> CudaBits:
+    def _invert(self, bits: Any) -> CudaMask:
         result = self._scan(composed("Not", _operands.packed(bits)), bits.shape, 32)
-        if bits.scanned.count is not None:
+        if bits.storage.count is not None:
             self.is_repeatable = False
-            result.scanned.count = prod(bits.shape) - bits.scanned.count
+            result.storage.count = prod(bits.shape) - bits.storage.count
         return result
 
-    def resize(self, bits: Any, shape: Shape) -> CudaBits:
+    def resize(self, bits: Any, shape: Shape) -> CudaMask:
         size = prod(bits.shape)
         if size == prod(shape):
-            return CudaBits(self, bits.slot, bits.scanned, shape)
+            return CudaMask(self, bits.slot, bits.storage, shape)
         result = self._scan(composed("Until", _operands.packed(bits), more=(size,)), shape, 32)
         if size > prod(shape):
             # Whoever cuts a mask compares the two counts next, and may wait only once.
             learn_counts(bits, result)
         return result
 
-    def from_bytes(self, array: Any, shape: Shape) -> CudaBits:
+    def from_bytes(self, array: Any, shape: Shape) -> CudaMask:
         return self._scan(composed("Bytes", view(array)), shape, 8)
 
     def to_bytes(self, bits: Any) -> CudaArray:
         out = self.empty((ceil_divide(prod(bits.shape), 8),), _BYTE)
-        copy(self, CudaArray(self, (bits.slot, bits.scanned.words), out.shape, (1,), _BYTE), out)
+        copy(self, CudaArray(self, (bits.slot, bits.storage.words), out.shape, (1,), _BYTE), out)
         return out
-
-    def to_host(self, bits: Any) -> np.ndarray[Any, Any]:
-        start = bits.scanned.address + bits.scanned.words
-        data = self.gpu.read_bytes(self.stream, start, ceil_divide(prod(bits.shape), 8))
-        return np.frombuffer(data, _BYTE)
 
     def _scan(
         self, test: Operand, shape: Shape, pack_length: int = 0, *, with_words: bool = True
-    ) -> CudaBits:
+    ) -> CudaMask:
         size = prod(shape)
-        scanned = Scanned(size, with_words=with_words)
-        slot = self.allocate((scanned.nbytes,), _BYTE)
-        scanned.owner, scanned.address = self.owners[slot], self.addresses[slot]
-        words = (slot, scanned.words) if with_words else NULL
+        storage = MaskStorage(size, with_words=with_words)
+        slot = self.allocate((storage.nbytes,), _BYTE)
+        storage.owner, storage.address = self.owners[slot], self.addresses[slot]
+        words = (slot, storage.words) if with_words else NULL
         self.launch(
             "pack.cu",
             f"PackBits<{test.type},{pack_length or test.pack_length}>",
-            scanned.groups,
-            (*test.fields, words, (slot, 0), (slot, scanned.segments), size),
+            storage.groups,
+            (*test.fields, words, (slot, 0), (slot, storage.segments), size),
         )
-        scanned.is_ranked = scanned.groups == 1
-        return CudaBits(self, slot, scanned, shape)
+        storage.is_ranked = storage.groups == 1
+        return CudaMask(self, slot, storage, shape)
 
-    def rank(self, bits: CudaBits) -> None:
-        """Turn the groups' counts into ranks. Bits that only blend are spared this launch."""
-        if not bits.scanned.is_ranked:
-            self.launch("pack.cu", "Scan", 1, ((bits.slot, 8), bits.scanned.groups), _SCAN_THREADS)
-            bits.scanned.is_ranked = True
-
-    def _selection(self, bits: CudaBits, shape: Shape) -> tuple[Operand, Field]:
+    def _selection(self, bits: CudaMask, shape: Shape) -> tuple[Operand, Field]:
         """`bits` broadcast to `shape` with its ranks after it, and where the total is."""
         test = _operands.condition(bits, shape)
         if prod(bits.shape) != prod(shape):
             bits = self._scan(test, shape, 32, with_words=False)
-        self.rank(bits)
-        ranks = (bits.slot, 0), (bits.slot, bits.scanned.segments)
-        return Operand(test.type, test.fields + ranks), (bits.slot, bits.scanned.total)
+        bits.rank()
+        ranks = (bits.slot, 0), (bits.slot, bits.storage.segments)
+        return Operand(test.type, test.fields + ranks), (bits.slot, bits.storage.total)
 
     # Selecting
 
-    def compress(self, bits: Any, source: Any, out: Any, fill: Any = None) -> None:
+    def compress(self, bits: Any, source: Any, shape: Any, out: Any, fill: Any = None) -> None:
+        shape = shape_of(shape)
         if out.size:
             self._compress(
-                self._selection(bits, source.shape), view(source), source.size, out, fill
+                self._selection(bits, shape), view(source, shape), prod(shape), out, fill
             )
 
-    def indices(self, bits: Any, shape: Shape, outs: Sequence[Any], fill: Any = None) -> None:
+    def indices(self, bits: Any, shape: Any, outs: Sequence[Any], fill: Any = None) -> None:
+        shape = shape_of(shape)
         if not outs[0].size:
             return
         selection = self._selection(bits, shape)
@@ -171,25 +165,24 @@ class CudaBackend(Queue):
             blocks = ceil_divide(out.size, THREADS * job.pack_length)
             self.launch("select.cu", job.type, blocks, (*job.fields, total, out.size))
 
-    def expand(self, bits: Any, source: Any, background: Any, out: Any) -> None:
+    def expand(self, bits: Any, source: Any, background: Any, shape: Any, out: Any) -> None:
+        shape = shape_of(shape)
         if not out.size:
             return
-        test, _ = self._selection(bits, out.shape)
-        parts = test, view(source), view(background, out.shape), view(out)
+        test, _ = self._selection(bits, shape)
+        if out.size != prod(shape):
+            terms = composed("Expanded", test, view(source), more=(source.size,))
+            return sum_to(terms, out.dtype, shape, out)
+        parts = test, view(source), view(_or_zero(background, out), shape), view(out)
         job = composed("Expand", *parts, more=(out.size, source.size))
         self.launch("select.cu", job.type, ceil_divide(out.size, _SELECTED_PER_BLOCK), job.fields)
 
-    # Summing
-
-    def sum_blend(self, bits: Any, x: Any, y: Any, shape: Shape, out: Any) -> None:
-        sum_to(_blended(bits, x, y, shape), out.dtype, shape, out)
-
-    def sum_expand(self, bits: Any, source: Any, shape: Shape, out: Any) -> None:
-        test, _ = self._selection(bits, shape)
-        sum_to(composed("Expanded", test, view(source), more=(source.size,)), out.dtype, shape, out)
-
-    def count(self, condition: Any, out: Any) -> None:
+    def count(self, condition: Any, out: Any) -> Any:
         shape, order = condition.shape, None
+        if out is None:
+            total = self.empty((), np.dtype(np.intp))
+            self.count(condition, self._at_shape(total, (1,) * len(shape)))
+            return total
         if isinstance(condition, CudaArray):
             # The order of counting is free, so follow the memory.
             order = memory_order(condition)
@@ -203,11 +196,10 @@ class CudaBackend(Queue):
     # Joining and diagonals
 
     def join(self, pieces: Sequence[Any], axis: int, out: Any) -> None:
-        lengths = [piece.shape[axis] if piece.ndim == out.ndim else 1 for piece in pieces]
-        exchange(out, axis, pieces, lengths, join=True)
+        exchange(out, axis, pieces, pieces, join=True)
 
-    def split(self, source: Any, axis: int, outs: Sequence[Any], lengths: Sequence[int]) -> None:
-        exchange(source, axis, outs, lengths, join=False)
+    def split(self, source: Any, axis: int, outs: Sequence[Any], shapes: Sequence[Any]) -> None:
+        exchange(source, axis, outs, shapes, join=False)
 
     def embed(self, source: Any, diagonal: Diagonal, out: Any) -> Any:
         if out is None:
@@ -234,6 +226,10 @@ class CudaBackend(Queue):
         tile = _EMBED_TILE_BYTES // target.width
         job = f"Embed<{elements.type},{len(axes)},{tile}>"
         self.launch("embed.cu", job, ceil_divide(out.size, tile), fields)
+
+
+def _or_zero(operand: Any, out: Any) -> Any:
+    return np.zeros((), out.dtype) if operand is None else operand
 
 
 def _blended(test: Any, x: Any, y: Any, shape: Shape, order: Shape | None = None) -> Operand:

@@ -12,7 +12,7 @@ from pxops._cuda._assign import copy
 from pxops._cuda._compiler import THREADS, VECTOR, WARP
 from pxops._cuda._operands import divider, memory_order, merged
 from pxops._cuda._queue import NULL, Field
-from pxops._shapes import replaced
+from pxops._rules import replaced, shape_of, view
 
 # A thread holds a pack for each word of an interleaved row, twice, in registers.
 _INTERLEAVED_WORDS = 16
@@ -33,7 +33,7 @@ class _Piece(NamedTuple):
 
 
 def exchange(
-    whole: CudaArray, axis: int, pieces: Sequence[Any], lengths: Sequence[int], *, join: bool
+    whole: CudaArray, axis: int, pieces: Sequence[Any], shapes: Sequence[Any], *, join: bool
 ) -> None:
     """Move `pieces` into `whole` if `join`, else out of it. A piece that is None is skipped."""
     if not whole.size:
@@ -41,6 +41,7 @@ def exchange(
     backend, order, step = whole.backend, memory_order(whole), whole.strides[axis]
     is_dense = _is_dense(whole, order, axis)
     row = whole.dtype.itemsize * prod(whole.shape[a] for a in order[order.index(axis) + 1 :])
+    lengths = [own[axis] if len(own) == whole.ndim else 1 for own in map(shape_of, shapes)]
     table, known = [], dict[Any, bool]()
     for piece, start, length in zip(pieces, accumulate(lengths, initial=0), lengths, strict=False):
         if not length:
@@ -55,7 +56,7 @@ def exchange(
             table.append(_Piece(None, start * row, length * row))
             continue
         strides = whole.strides if piece.ndim == whole.ndim else replaced(whole.strides, axis)
-        part = backend.view(whole, piece.shape, strides, start * step)
+        part = view(whole, piece.shape, strides, start * step)
         copy(backend, *((piece, part) if join else (part, piece)))
     if any(piece.array for piece in table):
         _exchange_rows(whole, whole.shape[axis] * row, table, join)

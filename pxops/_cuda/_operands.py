@@ -10,11 +10,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pxops._backend import DType, Shape
-from pxops._cuda._arrays import CudaArray, CudaBits
+from pxops._cuda._arrays import CudaArray, CudaMask
 from pxops._cuda._compiler import VECTOR
 from pxops._cuda._queue import Counted, Field
-from pxops._dtypes import is_bfloat16
-from pxops._order import c_strides
+from pxops._rules import c_strides, is_bfloat16
 
 # Layouts of up to this many axes share their kernels.
 _USUAL_AXES = 4
@@ -105,13 +104,13 @@ def memory_order(array: CudaArray) -> Shape:
     return tuple(sorted(range(array.ndim), key=lambda axis: -abs(array.strides[axis])))
 
 
-def packed(bits: CudaBits) -> Operand:
-    return Operand("Packed", ((bits.slot, bits.scanned.words),))
+def packed(bits: CudaMask) -> Operand:
+    return Operand("PackedBits", ((bits.slot, bits.storage.words),))
 
 
 def condition(operand: Any, shape: Shape, order: Order = None) -> Operand:
     """An array or bits broadcast to `shape`, as a sequence of truth values."""
-    if not isinstance(operand, CudaBits):
+    if not isinstance(operand, CudaMask):
         return composed("Truth", view(operand, shape, order), more=(_magnitude(operand.dtype),))
     if operand.shape == shape and order is None:
         return packed(operand)
@@ -119,7 +118,7 @@ def condition(operand: Any, shape: Shape, order: Order = None) -> Operand:
     if not axes or (len(axes) == 1 and axes[0][1] == 1):
         return packed(operand)
     capacity, fields = layout(axes)
-    return Operand(f"Spread<{capacity}>", packed(operand).fields + fields)
+    return Operand(f"BroadcastBits<{capacity}>", packed(operand).fields + fields)
 
 
 def _magnitude(dtype: DType) -> int:

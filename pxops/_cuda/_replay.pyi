@@ -34,20 +34,6 @@ class Plan:
 
 class Plans:
     def __init__(self, library: Any) -> None: ...
-    def key(
-        self,
-        function: object,
-        args: tuple[Any, ...],
-        kwargs: dict[str, Any],
-        owners: list[Any],
-        addresses: list[int],
-    ) -> tuple[Any, ...] | None: ...
-    def repeat(
-        self,
-        function: object,
-        args: tuple[Any, ...],
-        kwargs: dict[str, Any],
-        bits: Any = None,
-        rows: int = 0,
-    ) -> Any: ...
+    def key(self, function: object, args: list[Any], owners: Any, addresses: Any) -> Any: ...
+    def repeat(self, function: object, args: list[Any], bits: Any = None, rows: int = 0) -> Any: ...
     def keep(self, key: tuple[Any, ...], plan: Plan) -> None: ...

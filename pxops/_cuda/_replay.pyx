@@ -155,25 +155,21 @@ cdef class Plans:
         self.plans, self.array_type, self.stream = {}, library.array_type, library.stream
         self.signature, self.identify_other = library.signature, library.identify
 
-    cpdef key(self, function, tuple args, dict kwargs, list owners, list addresses):
+    cpdef key(self, function, list args, list owners, list addresses):
         """None if the arguments cannot have a plan. Both lists get an entry for each slot."""
         cdef list key = [function]
         for value in args:
             if not self.identify(value, key, owners, addresses):
                 return None
-        for name, value in kwargs.items():
-            key.append(name)
-            if not self.identify(value, key, owners, addresses):
-                return None
         return tuple(key)
 
-    def repeat(self, function, tuple args, dict kwargs, bits=None, rows=0):
+    def repeat(self, function, list args, bits=None, rows=0):
         """The call's result if a plan fits it, and otherwise None.
 
         `rows` is the length of the argument that has a row for each element that `bits` selects.
         """
         cdef list owners = [], addresses = []
-        cdef Plan plan = self.plans.get(self.key(function, args, kwargs, owners, addresses))
+        cdef Plan plan = self.plans.get(self.key(function, args, owners, addresses))
         if plan is None:
             return None
         return plan.repeat(owners, addresses, self.stream(plan.device), bits, rows)

@@ -7,11 +7,11 @@ from math import gcd, prod
 import numpy as np
 
 from pxops._backend import DType, Shape
-from pxops._cuda._arrays import CudaArray, ceil_divide
+from pxops._cuda._arrays import CudaArray, ceil_divide, empty
 from pxops._cuda._assign import copy
 from pxops._cuda._compiler import THREADS, WARP
 from pxops._cuda._operands import Operand, composed, layout, merged, number, view
-from pxops._order import c_strides
+from pxops._rules import c_strides
 
 # Enough to fill a large GPU. It is the same on every card, so that the sums are too.
 _BLOCKS = 1024
@@ -47,7 +47,7 @@ def sum_to(terms: Operand, dtype: DType, shape: Shape, out: CudaArray) -> None:
     splits = max(min(_BLOCKS // blocks, packs // (lanes * _PACKS_PER_THREAD)), 1)
 
     total = _total(dtype)
-    target = out if splits == 1 else backend.empty((splits * out.size,), total)
+    target = out if splits == 1 else empty(backend, (splits * out.size,), total)
     types = ",".join(map(number, (dtype, total, target.dtype)))
     job = composed(
         "Sum",

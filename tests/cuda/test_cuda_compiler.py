@@ -12,7 +12,7 @@ import pytest
 from pxops._cuda import _compiler, _driver, _queue
 from pxops._cuda._backend import CudaBackend
 from pxops._cuda._compiler import Kernel
-from pxops._shapes import embedding
+from pxops._rules import embedding
 
 SCAN = Kernel("pack.cu", "Scan", 2, 1024)
 
@@ -41,19 +41,19 @@ def use_every_kernel(backend, dtype):
     unaligned, row = backend.view(x, shape, (width, 5000 * width), 1), backend.empty((4,), dtype)
     bits, few = backend.pack(x), backend.pack(row)
     backend.compare([(x, "<", zero), (backend.cast(x, np.dtype("f2")), ">", x)], shape)
-    backend.resize(backend.invert(few), (7,))
+    backend.resize(backend.combine("~", few, few, (4,)), (7,))
     backend.from_bytes(backend.to_bytes(bits), shape)
-    backend.blend(x, unaligned, zero, x)
-    backend.compress(few, x, row, zero)
+    backend.blend(x, unaligned, zero, shape, x)
+    backend.compress(few, x, shape, row, zero)
     backend.indices(bits, shape, [indices, indices])
-    backend.expand(bits, x, zero, x)
-    backend.sum_expand(bits, x, shape, row)
+    backend.expand(bits, x, zero, shape, x)
+    backend.expand(bits, x, None, shape, row)
     backend.count(bits, backend.view(indices, (1, 1), (0, 0)))
     backend.embed(x, embedding("", shape, 0, -2, -1), None)
     for rows, count in [(5000, 3), (5000, 40), (1, 3)]:
         pieces = [backend.empty((rows,), dtype) for _ in range(count)]
         backend.join(pieces, 1, backend.empty((rows, count), dtype))
-        backend.split(backend.empty((rows, count), dtype), 1, pieces, [1] * count)
+        backend.split(backend.empty((rows, count), dtype), 1, pieces, pieces)
 
 
 def compile_all(kernels, arch):

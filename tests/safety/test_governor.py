@@ -2,7 +2,7 @@
 
 from children import returned
 
-from pxops._cpu import _governor
+from pxops._cpu import _team
 
 
 def threaded_share(serial, threaded, calls, gap=0):
@@ -11,17 +11,17 @@ def threaded_share(serial, threaded, calls, gap=0):
     Also gives their time over what one thread would have taken.
     """
     # No core is ever seen to be free, so only work repays a loss.
-    _governor.spare_seconds = lambda: 0.0
+    _team.spare_seconds = lambda: 0.0
     now, used, streak = 1.0, 0, 0
     for call in range(calls):
         start = now = now + gap
-        if _governor.affordable(2, now) == 2:
+        if _team.affordable(2, now) == 2:
             now += threaded(call, streak)
             used, streak = used + 1, streak + 1
-            _governor.record_region(start, now, serial)
+            _team.record_region(start, now, serial)
         else:
             now, streak = now + serial, 0
-            _governor.record_serial(start, now)
+            _team.record_serial(start, now)
     return used / calls, (now - 1 - gap * calls) / (serial * calls)
 
 

@@ -17,7 +17,7 @@ from numpy.lib.stride_tricks import as_strided
 from paths import BLOCK, ISAS, unlike
 
 import pxops as px
-from pxops._cpu import _isa, _team, address
+from pxops._cpu import _blocks, _team
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs mprotect")
 
@@ -42,8 +42,8 @@ class Fence:
         return self.rooms[self.taken - 1]
 
     def __call__(self, array):
-        low, high = byte_bounds(array) if array.size else (address(array),) * 2
-        offset = address(array) - low + (_ROOM - (high - low) if self.at_end else 0)
+        low, high = byte_bounds(array) if array.size else (array.ctypes.data,) * 2
+        offset = array.ctypes.data - low + (_ROOM - (high - low) if self.at_end else 0)
         copy = np.ndarray(array.shape, array.dtype, self._room(), offset, array.strides)
         copy[...] = array
         return copy
@@ -57,7 +57,7 @@ class Fence:
                 self.taken = 0
                 args, out = cases.mapped(self, (case.args, cases.mapped(unlike, case.expected)))
                 for isa in ISAS:
-                    _isa.use(isa)
+                    _blocks.use_isa(isa)
                     for forced in (False, True):
                         _team.force(forced)
                         check(case.function(*args, **case.kwargs), case.expected, isa)

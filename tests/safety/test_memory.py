@@ -13,7 +13,7 @@ from mistakes import impossible
 from paths import CodePath, each, running
 
 import pxops as px
-from pxops._cpu import _isa, _team
+from pxops._cpu import _blocks, _team
 
 MIB = 2**20
 real_allocator = pytest.mark.skipif(
@@ -78,7 +78,7 @@ def result_bytes(case, result):
 
 def test_traced_memory_keeps_the_bound():
     size = 8_000_000
-    with running(CodePath(_isa.current())):
+    with running(CodePath(_blocks.current_isa())):
         px.set_num_threads(1)
         for case in workloads(size):
             tracemalloc.start()

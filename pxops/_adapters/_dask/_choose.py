@@ -6,64 +6,42 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
-import pxops as px
-from pxops._adapters._dask._arguments import check_options, probe, require_within, stored
+from pxops import _ops as px
+from pxops._adapters._dask._arguments import probe, require_within, stored_value
 from pxops._adapters._dask._grid import (
     common_chunks,
     grid_shape,
     mapped,
     on_grid,
-    operand,
     require_fit,
-    shaped,
 )
 from pxops._adapters._dask._summed import gradient
-from pxops._dtypes import PYTHON_NUMBERS
-from pxops._shapes import wanted
+from pxops._rules import wanted
 
 
-def where(condition: Any, x: Any, y: Any, /, *, out: Any = None) -> Any:
-    check_options("where", out)
-    condition = operand("where", "condition", condition)
-    sides = {
-        name: value if type(value) in PYTHON_NUMBERS else operand("where", name, value)
-        for name, value in (("x", x), ("y", y))
-    }
+def where(name: str, condition: Any, x: Any, y: Any) -> Any:
+    sides = {"x": x, "y": y}
     arrays = {name: value for name, value in sides.items() if hasattr(value, "shape")}
-    chunks = common_chunks("where", condition=condition, **arrays)
+    chunks = common_chunks(name, condition=condition, **arrays)
     operands = [condition, *sides.values()]
     dtype = px.where(*map(probe, operands)).dtype
-    return mapped("where", px.where, [on_grid(value, chunks) for value in operands], chunks, dtype)
+    return mapped(name, px.where, [on_grid(value, chunks) for value in operands], chunks, dtype)
 
 
-def where_grad(
-    condition: Any, x: Any, y: Any, out_grad: Any, /, *, needs: Any = None, out: Any = None
-) -> Any:
-    name = "where_grad"
-    check_options(name, out, needs=needs)
-    condition = operand(name, "condition", condition)
-    x, y = shaped(name, "x", x), shaped(name, "y", y)
+def where_grad(name: str, condition: Any, x: Any, y: Any, out_grad: Any, needs: Any) -> Any:
     shape = grid_shape(common_chunks(name, condition=condition, x=x, y=y))
     return picked(name, condition, {True: x, False: y}, shape, out_grad, wanted(name, needs, 2))
 
 
-def masked_fill(x: Any, mask: Any, value: Any, /, *, out: Any = None) -> Any:
-    name = "masked_fill"
-    check_options(name, out)
-    x, mask = operand(name, "x", x), operand(name, "mask", mask)
-    value = stored(name, "value", value, x.dtype)
+def masked_fill(name: str, x: Any, mask: Any, value: Any) -> Any:
+    value = stored_value(name, "value", value, x.dtype)
     require_within(name, "value", value, common_chunks(name, x=x, mask=mask))
     chunks = common_chunks(name, x=x, mask=mask, value=value)
     operands = [on_grid(array, chunks) for array in (x, mask, value)]
     return mapped(name, px.masked_fill, operands, chunks, x.dtype)
 
 
-def masked_fill_grad(
-    x: Any, mask: Any, value: Any, out_grad: Any, /, *, needs: Any = None, out: Any = None
-) -> Any:
-    name = "masked_fill_grad"
-    check_options(name, out, needs=needs)
-    x, mask, value = shaped(name, "x", x), operand(name, "mask", mask), shaped(name, "value", value)
+def masked_fill_grad(name: str, x: Any, mask: Any, value: Any, out_grad: Any, needs: Any) -> Any:
     chunks = common_chunks(name, x=x, mask=mask)
     require_within(name, "value", value, chunks)
     sides = {False: x, True: value}
@@ -75,11 +53,10 @@ def picked(
     mask: Any,
     sides: dict[bool, Any],
     shape: Sequence[Any],
-    out_grad: Any,
+    grad: Any,
     needs: Sequence[bool],
 ) -> tuple[Any, ...]:
     """`sides` maps the mask's value that picks an input to that input."""
-    grad = operand(function, "out_grad", out_grad)
     require_fit(function, "out_grad", grad.shape, shape)
     chunks = common_chunks(function, out_grad=grad, mask=mask)
     mask, grad = on_grid(mask, chunks), on_grid(grad, chunks)

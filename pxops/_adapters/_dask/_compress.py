@@ -10,8 +10,8 @@ from typing import Any
 import dask.array as da
 import numpy as np
 
-import pxops as px
-from pxops._adapters._dask._arguments import check_options, require_count, require_within, stored
+from pxops import _ops as px
+from pxops._adapters._dask._arguments import require_count, require_within, stored_value
 from pxops._adapters._dask._choose import masked_fill
 from pxops._adapters._dask._grid import (
     auto_chunks,
@@ -20,11 +20,9 @@ from pxops._adapters._dask._grid import (
     lazy,
     mapped,
     on_grid,
-    operand,
     per_block,
     require_fit,
     require_known,
-    shaped,
 )
 from pxops._adapters._dask._runs import (
     block_sizes,
@@ -35,17 +33,15 @@ from pxops._adapters._dask._runs import (
     require_share,
     unflattened,
 )
-from pxops._shapes import axis_index, replaced
+from pxops._rules import axis_index, replaced
 
 
-def compress(condition: Any, a: Any, axis: Any = None, out: Any = None) -> Any:
-    name = "compress"
-    check_options(name, out, axis=axis)
-    a = lazy(operand(name, "a", a))
+def compress(name: str, condition: Any, a: Any, axis: Any) -> Any:
+    a = lazy(a)
     index = 0 if axis is None else axis_index(name, axis, a.ndim or 1)
     if axis is None or a.ndim == 0:
         a = flattened(name, "a", a)
-    return _compress(name, operand(name, "condition", condition), a, index)
+    return _compress(name, condition, a, index)
 
 
 def _compress(function: str, condition: Any, a: Any, axis: int) -> Any:
@@ -77,17 +73,12 @@ def _along_axis(function: str, condition: Any, cuts: tuple[Any, ...]) -> tuple[A
     return blocks, tuple(int(px.count_nonzero(condition[start:stop])) for start, stop in spans)
 
 
-def compress_grad(
-    condition: Any, a: Any, out_grad: Any, /, axis: Any = None, *, out: Any = None
-) -> Any:
-    name = "compress_grad"
-    check_options(name, out, axis=axis)
-    a, grad = shaped(name, "a", a), lazy(operand(name, "out_grad", out_grad))
-    condition = operand(name, "condition", condition)
+def compress_grad(name: str, condition: Any, a: Any, out_grad: Any, axis: Any) -> Any:
+    grad = lazy(out_grad)
     chunks = a.chunks if isinstance(a, da.Array) else common_chunks(name, a=a)
     index = 0 if axis is None else axis_index(name, axis, len(chunks) or 1)
     if len(chunks) == 1 or (axis is not None and chunks):
-        require_fit(name, "out_grad", grad.shape, replaced(a.shape, index, np.nan))  # type: ignore[arg-type]
+        require_fit(name, "out_grad", grad.shape, replaced(a.shape, index, (np.nan,)))
         return _decompress(name, "out_grad", condition, grad, index, chunks[index])
     require_known(name, "a", a.shape)
     require_fit(name, "out_grad", grad.shape, (np.nan,))
@@ -113,25 +104,23 @@ def _spread(function: str, name: str, axis: int, condition: Any, span: Any, shar
     mask = px.Mask(condition)
     require_share(function, name, share.shape[axis], mask.count)
     length = len(condition) if span.item() < 0 else span.item()
-    like = np.broadcast_to(False, replaced(share.shape, axis, length))
+    like = np.broadcast_to(False, replaced(share.shape, axis, (length,)))
     return px.compress_grad(mask, like, share, axis)
 
 
-def compress_rows(mask: Any, a: Any, *, out: Any = None) -> Any:
-    name = "Mask.compress"
-    check_options(name, out)
-    mask, a = operand(name, "mask", mask), operand(name, "a", a)
+def compress_rows(name: str, mask: Any, a: Any) -> Any:
     require_known(name, "a", a.shape[: mask.ndim])
     require_fit(name, "a", a.shape, mask.shape + a.shape[mask.ndim :])
     return _compress(name, mask.reshape(-1), flattened(name, "a", a, mask.ndim), 0)
 
 
-def decompress_rows(mask: Any, rows: Any, fill_value: Any = 0, *, out: Any = None) -> Any:
-    name = "Mask.decompress"
-    check_options(name, out)
-    mask, rows = operand(name, "mask", mask), lazy(operand(name, "rows", rows))
+def decompress_rows(name: str, mask: Any, rows: Any, fill_value: Any) -> Any:
+    rows = lazy(rows)
     require_fit(name, "rows", rows.shape, (np.nan, *rows.shape[1:]))
-    fill, shape = stored(name, "fill_value", fill_value, rows.dtype), mask.shape + rows.shape[1:]
+    fill, shape = (
+        stored_value(name, "fill_value", fill_value, rows.dtype),
+        mask.shape + rows.shape[1:],
+    )
     chunks = auto_chunks(shape, (None,) * mask.ndim + rows.chunks[1:], rows.dtype)
     require_within(name, "fill_value", fill, chunks)
     runs = in_runs(name, "rows", chunks, mask.ndim)[: mask.ndim]
@@ -139,4 +128,4 @@ def decompress_rows(mask: Any, rows: Any, fill_value: Any = 0, *, out: Any = Non
     result = unflattened(name, stream, runs)
     if type(fill_value) is int and fill_value == 0:
         return result
-    return masked_fill(result, ~mask.reshape(mask.shape + (1,) * (rows.ndim - 1)), fill)
+    return masked_fill(name, result, ~mask.reshape(mask.shape + (1,) * (rows.ndim - 1)), fill)

@@ -11,59 +11,41 @@ import dask.array as da
 import numpy as np
 from dask.base import tokenize
 
-import pxops as px
-from pxops._adapters._dask._arguments import check_options
+from pxops import _ops as px
 from pxops._adapters._dask._grid import (
     Chunks,
     assembled,
     auto_chunks,
     on_grid,
-    operand,
     require_fit,
     require_known,
     shape_of,
-    shaped,
     task,
 )
-from pxops._shapes import Diagonal, diagonal_of, embedded, embedding
+from pxops._rules import Diagonal, diagonal_of, embedded, embedding
 
 
-def diag_embed(
-    x: Any, /, offset: Any = 0, dim1: Any = -2, dim2: Any = -1, *, out: Any = None
-) -> Any:
-    name = "diag_embed"
-    check_options(name, out, offset=offset, dim1=dim1, dim2=dim2)
-    require_known(name, "x", operand(name, "x", x).shape)
+def diag_embed(name: str, x: Any, offset: Any, dim1: Any, dim2: Any) -> Any:
+    require_known(name, "x", x.shape)
     return _embedded_in(name, x, embedding(name, x.shape, offset, dim1, dim2))
 
 
-def diag_embed_grad(
-    out_grad: Any, /, offset: Any = 0, dim1: Any = -2, dim2: Any = -1, *, out: Any = None
-) -> Any:
-    name = "diag_embed_grad"
-    check_options(name, out, offset=offset, dim1=dim1, dim2=dim2)
-    require_known(name, "out_grad", operand(name, "out_grad", out_grad).shape)
+def diag_embed_grad(name: str, out_grad: Any, offset: Any, dim1: Any, dim2: Any) -> Any:
+    require_known(name, "out_grad", out_grad.shape)
     return _extracted(
         name, "out_grad", out_grad, embedded(name, out_grad.shape, offset, dim1, dim2)
     )
 
 
-def diagonal(a: Any, offset: Any = 0, axis1: Any = 0, axis2: Any = 1, *, copy: bool = False) -> Any:
-    name = "diagonal"
-    check_options(name, offset=offset, axis1=axis1, axis2=axis2)
-    place = diagonal_of(name, shape_of(operand(name, "a", a)), offset, axis1=axis1, axis2=axis2)
+def diagonal(name: str, a: Any, offset: Any, axis1: Any, axis2: Any, copy: Any) -> Any:
+    place = diagonal_of(name, shape_of(a), offset, axis1, axis2)
     return _extracted(name, "a", a, place)
 
 
-def diagonal_grad(
-    a: Any, out_grad: Any, /, offset: Any = 0, axis1: Any = 0, axis2: Any = 1, *, out: Any = None
-) -> Any:
-    name = "diagonal_grad"
-    check_options(name, out, offset=offset, axis1=axis1, axis2=axis2)
-    a, grad = shaped(name, "a", a), operand(name, "out_grad", out_grad)
+def diagonal_grad(name: str, a: Any, grad: Any, offset: Any, axis1: Any, axis2: Any) -> Any:
     require_known(name, "a", a.shape)
     require_known(name, "out_grad", grad.shape)
-    place = diagonal_of(name, a.shape, offset, axis1=axis1, axis2=axis2)
+    place = diagonal_of(name, a.shape, offset, axis1, axis2)
     require_fit(name, "out_grad", grad.shape, place.view_shape)
     return _embedded_in(name, grad, place, a)
 
@@ -81,12 +63,8 @@ def _crossings(place: Diagonal, chunks: Chunks) -> dict[tuple[int, int], Diagona
     return parts or {(0, 0): Diagonal((rows[0], columns[0]), max(columns[0], 1), 0, 1)}
 
 
-def _others(place: Diagonal, values: Any) -> tuple[Any, ...]:
-    return tuple(v for axis, v in enumerate(values) if axis not in (place.axis1, place.axis2))
-
-
 def _with_square(place: Diagonal, others: Any, row: Any, column: Any) -> tuple[Any, ...]:
-    """The inverse of `_others`."""
+    """The inverse of `Diagonal.others`."""
     values = list(others)
     for axis, value in sorted({place.axis1: row, place.axis2: column}.items()):
         values.insert(axis, value)
@@ -96,17 +74,17 @@ def _with_square(place: Diagonal, others: Any, row: Any, column: Any) -> tuple[A
 def _extracted(function: str, name: str, array: Any, place: Diagonal) -> Any:
     require_known(function, name, [array.shape[place.axis1], array.shape[place.axis2]])
     parts = _crossings(place, array.chunks)
-    key = f"pxops-{function}-{tokenize(array.name, tuple(place))}"
+    key = f"pxops-{function}-{tokenize(array.name, place.shape, place.arguments)}"
     graph = {}
     for k, ((i, j), part) in enumerate(parts.items()):
         # A view would keep the whole block alive.
         kernel = partial(
             px.diagonal, offset=part.offset, axis1=place.axis1, axis2=place.axis2, copy=True
         )
-        for others in np.ndindex(_others(place, array.numblocks)):
+        for others in np.ndindex(place.others(array.numblocks)):
             block = array.name, *_with_square(place, others, i, j)
             graph[(key, *others, k)] = partial(task, kernel), block
-    chunks = (*_others(place, array.chunks), tuple(part.view_shape[0] for part in parts.values()))
+    chunks = (*place.others(array.chunks), tuple(part.view_shape[0] for part in parts.values()))
     return assembled(key, graph, [array], chunks, array.dtype)
 
 
@@ -119,8 +97,8 @@ def _embedded_in(function: str, values: Any, place: Diagonal, model: Any = None)
         chunks = auto_chunks(place.shape, given, values.dtype)
     parts = _crossings(place, chunks)
     lengths = tuple(part.view_shape[0] for part in parts.values())
-    values = on_grid(values, (*_others(place, chunks), lengths))
-    key = f"pxops-{function}-{tokenize(values.name, tuple(place), chunks)}"
+    values = on_grid(values, (*place.others(chunks), lengths))
+    key = f"pxops-{function}-{tokenize(values.name, place.shape, place.arguments, chunks)}"
     crossed = {square: (k, part.offset) for k, (square, part) in enumerate(parts.items())}
     graph: dict[Any, Any] = {}
     for index in np.ndindex(tuple(map(len, chunks))):
@@ -128,11 +106,11 @@ def _embedded_in(function: str, values: Any, place: Diagonal, model: Any = None)
         if (square := (index[place.axis1], index[place.axis2])) in crossed:
             k, offset = crossed[square]
             kernel = partial(_embed, Diagonal(shape, offset, place.axis1, place.axis2))
-            graph[(key, *index)] = partial(task, kernel), (values.name, *_others(place, index), k)
+            graph[(key, *index)] = partial(task, kernel), (values.name, *place.others(index), k)
         else:
             graph[(key, *index)] = (partial(np.zeros, shape, values.dtype),)
     return assembled(key, graph, [values], chunks, values.dtype)
 
 
 def _embed(place: Diagonal, values: Any) -> Any:
-    return px.diagonal_grad(SimpleNamespace(shape=place.shape), values, *place[1:])
+    return px.diagonal_grad(SimpleNamespace(shape=place.shape), values, *place.arguments)

@@ -20,9 +20,8 @@ from dask.core import flatten
 from dask.highlevelgraph import HighLevelGraph
 
 from pxops._backend import DType, Shape
-from pxops._call import Call, compact
 from pxops._config import serial
-from pxops._shapes import broadcast, require_shape
+from pxops._rules import Call, as_array, as_shaped, broadcast, compact, require_shape
 
 # The lengths of the blocks along each axis. One that Dask does not know is NaN.
 Chunks: TypeAlias = tuple[tuple[Any, ...], ...]
@@ -76,7 +75,7 @@ def operand(function: str, name: str, value: Any) -> Any:
     """An argument whose data is read, as a Dask or NumPy array."""
     if not isinstance(value, da.Array):
         refuse_lazy(function, **{name: value})
-        return Call(function, value).array(name, value)
+        return as_array(Call(function), name, value)
     if (kind := type(meta_from_array(value))) is not np.ndarray:
         raise TypeError(
             f"{function}: the chunks of {name} must be plain NumPy arrays, got {kind.__name__}; "
@@ -91,9 +90,9 @@ def shaped(function: str, name: str, value: Any) -> Any:
         return value
     if not hasattr(value, "shape"):
         refuse_lazy(function, **{name: value})
-    shape = Call(function).shape(name, value)
-    refuse_lazy(function, **{f"the shape of {name}": shape})
-    return SimpleNamespace(shape=shape)
+    refuse_lazy(function, **{f"the shape of {name}": tuple(getattr(value, "shape", ()))})
+    like = as_shaped(function, name, value)
+    return SimpleNamespace(shape=like if isinstance(like, tuple) else np.shape(like))
 
 
 def auto_chunks(shape: Sequence[Any], given: Sequence[Any], dtype: Any = np.float64) -> Chunks:
@@ -108,7 +107,7 @@ def auto_chunks(shape: Sequence[Any], given: Sequence[Any], dtype: Any = np.floa
 
 def common_chunks(function: str, **operands: Any) -> Chunks:
     """The grid of the broadcast operands. On each axis the first of the finest ones decides."""
-    shape = broadcast(function, **{name: shape_of(value) for name, value in operands.items()})
+    shape = broadcast(function, " ".join(operands), tuple(map(shape_of, operands.values())))
     lengths, given = [], []
     for axis in range(-len(shape), 0):
         spanning = {

@@ -14,8 +14,7 @@ from typing import Any
 import dask.array as da
 import numpy as np
 
-import pxops as px
-from pxops._adapters._dask._arguments import check_options
+from pxops import _ops as px
 from pxops._adapters._dask._grid import (
     common_chunks,
     grid_shape,
@@ -23,19 +22,16 @@ from pxops._adapters._dask._grid import (
     lazy,
     mapped,
     on_grid,
-    operand,
     require_fit,
     require_known,
     shape_of,
-    shaped,
 )
 from pxops._adapters._dask._runs import block_sizes, flattened, in_runs, recut, unflattened
-from pxops._shapes import concatenated, replaced, stacked, unstacked, wanted
+from pxops._rules import concatenated, replaced, stacked, unstacked, wanted
 
 
-def _pieces(function: Any, arrays: Any, dtype: Any, casting: Any) -> list[Any]:
+def _pieces(function: Any, pieces: Any, dtype: Any, casting: Any) -> list[Any]:
     """The arrays, cast as the public `function` would."""
-    pieces = [operand(function.__name__, "arrays", array) for array in arrays]
     probes = [np.empty(0, own) for own in dict.fromkeys(piece.dtype for piece in pieces)]
     target = function(probes, dtype=dtype, casting=casting).dtype
     return [piece if piece.dtype == target else piece.astype(target) for piece in pieces]
@@ -44,7 +40,7 @@ def _pieces(function: Any, arrays: Any, dtype: Any, casting: Any) -> list[Any]:
 def _stack(function: str, pieces: Sequence[Any], axis: Any) -> Any:
     if len({tuple(is_known([n]) for n in piece.shape) for piece in pieces}) > 1:
         require_known(function, "an array", [n for piece in pieces for n in piece.shape])
-    _, index = stacked(function, [shape_of(piece) for piece in pieces], axis)
+    _, index = stacked(function, tuple(map(shape_of, pieces)), axis)
     chunks = common_chunks(function, **{f"arrays[{i}]": piece for i, piece in enumerate(pieces)})
     pieces = [on_grid(piece, chunks) for piece in pieces]
     if is_known(grid_shape(chunks)):
@@ -59,15 +55,12 @@ def _joined(axis: int, *blocks: Any) -> Any:
     return px.concatenate(blocks, axis)
 
 
-def stack(
-    arrays: Any, axis: Any = 0, out: Any = None, *, dtype: Any = None, casting: Any = "same_kind"
-) -> Any:
-    check_options("stack", out, axis=axis)
-    return _stack("stack", _pieces(px.stack, arrays, dtype, casting), axis)
+def stack(name: str, arrays: Any, axis: Any, dtype: Any, casting: Any) -> Any:
+    return _stack(name, _pieces(px.stack, arrays, dtype, casting), axis)
 
 
 def _slices(function: str, name: str, array: Any, axis: Any, needs: Any) -> tuple[Any, ...]:
-    index = unstacked(function, array.shape, axis)
+    index, _ = unstacked(function, array.shape, axis)
     require_known(function, name, array.chunks[index])
     return tuple(
         array[(slice(None),) * index + (i,)] if need else None
@@ -75,53 +68,38 @@ def _slices(function: str, name: str, array: Any, axis: Any, needs: Any) -> tupl
     )
 
 
-def stack_grad(out_grad: Any, /, axis: Any = 0, *, needs: Any = None, out: Any = None) -> Any:
-    check_options("stack_grad", out, axis=axis, needs=needs)
-    grad = operand("stack_grad", "out_grad", out_grad)
-    return _slices("stack_grad", "out_grad", grad, axis, needs)
+def stack_grad(name: str, out_grad: Any, axis: Any, needs: Any) -> Any:
+    return _slices(name, "out_grad", out_grad, axis, needs)
 
 
-def unstack(x: Any, /, *, axis: Any = 0, copy: bool = False) -> Any:
-    check_options("unstack", axis=axis)
-    return _slices("unstack", "x", x, axis, None)
+def unstack(name: str, x: Any, axis: Any, copy: Any) -> Any:
+    return _slices(name, "x", x, axis, None)
 
 
-def unstack_grad(out_grads: Any, /, axis: Any = 0, *, out: Any = None) -> Any:
-    name = "unstack_grad"
-    check_options(name, out, axis=axis)
-    given = [operand(name, "out_grads", grad) for grad in out_grads if grad is not None]
+def unstack_grad(name: str, out_grads: Any, axis: Any) -> Any:
+    given = [grad for grad in out_grads if grad is not None]
     given = _pieces(px.stack, given, None, "same_kind")
     zeros = da.zeros_like(next(grad for grad in given if isinstance(grad, da.Array)))
     rest = iter(given)
     return _stack(name, [zeros if grad is None else next(rest) for grad in out_grads], axis)
 
 
-def concatenate(
-    arrays: Any, /, axis: Any = 0, out: Any = None, *, dtype: Any = None, casting: Any = "same_kind"
-) -> Any:
-    name = "concatenate"
-    check_options(name, out, axis=axis)
+def concatenate(name: str, arrays: Any, axis: Any, dtype: Any, casting: Any) -> Any:
     pieces = [lazy(piece) for piece in _pieces(px.concatenate, arrays, dtype, casting)]
     if axis is None:
         return da.concatenate([flattened(name, "an array", piece) for piece in pieces])
-    _, index = concatenated(name, [(1,) * piece.ndim for piece in pieces], axis)
+    _, index = concatenated(name, tuple((1,) * piece.ndim for piece in pieces), axis)
     assert index is not None
     for piece in pieces:
         require_known(name, "an array", replaced(piece.shape, index))
-    concatenated(name, [shape_of(piece) for piece in pieces], axis)
+    concatenated(name, tuple(map(shape_of, pieces)), axis)
     return da.concatenate(pieces, index)
 
 
-def concatenate_grad(
-    arrays: Any, out_grad: Any, /, axis: Any = 0, *, needs: Any = None, out: Any = None
-) -> Any:
-    name = "concatenate_grad"
-    check_options(name, out, axis=axis, needs=needs)
-    arrays = [shaped(name, "arrays", array) for array in arrays]
-    grad = operand(name, "out_grad", out_grad)
+def concatenate_grad(name: str, arrays: Any, grad: Any, axis: Any, needs: Any) -> Any:
     require_known(name, "an array", [n for array in arrays for n in array.shape])
     require_known(name, "out_grad", grad.shape)
-    shape, index = concatenated(name, [array.shape for array in arrays], axis)
+    shape, index = concatenated(name, tuple(array.shape for array in arrays), axis)
     require_fit(name, "out_grad", grad.shape, shape)
     lengths = [prod(array.shape) if index is None else array.shape[index] for array in arrays]
     spans = pairwise(accumulate(lengths, initial=0))

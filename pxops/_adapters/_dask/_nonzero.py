@@ -9,27 +9,24 @@ from typing import Any
 
 import numpy as np
 
-import pxops as px
-from pxops._adapters._dask._arguments import check_options, padding
+from pxops import _ops as px
+from pxops._adapters._dask._arguments import padding
 from pxops._adapters._dask._grid import (
     lazy,
     mapped,
     on_grid,
     ones,
-    operand,
     per_block,
     regridded,
     require_known,
 )
 from pxops._adapters._dask._runs import block_sizes, in_runs, selected_lengths, sized
-from pxops._nonzero import counted_axes
-from pxops._shapes import fixed_size
+from pxops._rules import fixed_size, reduced_axes
 
 _INDEX = np.dtype(np.intp)
 
 
 def _indices(function: str, a: Any) -> Any:
-    a = operand(function, "a", a)
     require_known(function, "a", a.shape)
     chunks = in_runs(function, "a", lazy(a).chunks)
     starts = per_block(list(accumulate(block_sizes(chunks), initial=0))[:-1], chunks)
@@ -43,26 +40,21 @@ def _shifted_indices(block: Any, start: Any) -> Any:
     return indices
 
 
-def flatnonzero(a: Any, *, size: Any = None, fill_value: Any = 0) -> Any:
-    name = "flatnonzero"
-    check_options(name, size=size)
+def flatnonzero(name: str, a: Any, size: Any, fill_value: Any) -> Any:
     size = fixed_size(name, size)
     return sized(name, _indices(name, a), size, padding(name, fill_value, _INDEX, size))
 
 
-def nonzero(a: Any) -> Any:
+def nonzero(name: str, a: Any) -> Any:
     px.nonzero(np.zeros((0,) * a.ndim))
-    flat = _indices("nonzero", a)
+    flat = _indices(name, a)
     if a.ndim == 1 or a.size == 0:
         return (flat,) * a.ndim
     return tuple(flat // prod(a.shape[axis + 1 :]) % a.shape[axis] for axis in range(a.ndim))
 
 
-def count_nonzero(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
-    name = "count_nonzero"
-    check_options(name, axis=axis)
-    a = operand(name, "a", a)
-    axes = tuple(sorted(counted_axes(name, a.shape, axis) & set(range(a.ndim))))
+def count_nonzero(name: str, a: Any, axis: Any, keepdims: Any) -> Any:
+    axes = tuple(sorted(reduced_axes(name, a.ndim, axis)))
     chunks = tuple((1,) * len(cuts) if i in axes else cuts for i, cuts in enumerate(a.chunks))
     kernel = partial(px.count_nonzero, axis=axes, keepdims=True)
     return mapped(name, kernel, [a], chunks, _INDEX).sum(axes, _INDEX, keepdims)

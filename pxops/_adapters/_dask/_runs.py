@@ -20,7 +20,7 @@ import numpy as np
 from dask.array.core import slices_from_chunks
 from dask.base import tokenize
 
-import pxops as px
+from pxops import _ops as px
 from pxops._adapters._dask._grid import (
     LEARN_SIZES,
     Chunks,

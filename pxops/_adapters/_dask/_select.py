@@ -11,8 +11,8 @@ from typing import Any
 import dask.array as da
 import numpy as np
 
-import pxops as px
-from pxops._adapters._dask._arguments import check_options, padding, probe, require_count
+from pxops import _ops as px
+from pxops._adapters._dask._arguments import padding, probe, require_count
 from pxops._adapters._dask._choose import picked
 from pxops._adapters._dask._grid import (
     Chunks,
@@ -22,11 +22,9 @@ from pxops._adapters._dask._grid import (
     mapped,
     on_grid,
     ones,
-    operand,
     regridded,
     require_fit,
     require_known,
-    shaped,
 )
 from pxops._adapters._dask._runs import (
     block_sizes,
@@ -40,7 +38,7 @@ from pxops._adapters._dask._runs import (
     unflattened,
 )
 from pxops._adapters._dask._summed import gradient
-from pxops._shapes import fixed_size, wanted
+from pxops._rules import fixed_size, wanted
 
 
 def _runs(function: str, x: Any, mask: Any) -> Chunks:
@@ -58,25 +56,17 @@ def _stretched(function: str, mask: Any, chunks: Chunks) -> Any:
     return da.broadcast_to(mask, grid_shape(chunks), chunks)
 
 
-def masked_select(
-    x: Any, mask: Any, /, *, size: Any = None, fill_value: Any = 0, out: Any = None
-) -> Any:
-    name = "masked_select"
-    check_options(name, out, size=size)
-    x, mask, size = operand(name, "x", x), operand(name, "mask", mask), fixed_size(name, size)
+def masked_select(name: str, x: Any, mask: Any, size: Any, fill_value: Any) -> Any:
+    size = fixed_size(name, size)
     fill, chunks = padding(name, fill_value, x.dtype, size), _runs(name, x, mask)
     operands = [on_grid(x, chunks), on_grid(mask, chunks)]
     blocks = mapped(name, px.masked_select, operands, ones(chunks), x.dtype)
     return sized(name, regridded(blocks, (selected_lengths(mask, chunks),)), size, fill)
 
 
-def masked_select_grad(
-    x: Any, mask: Any, out_grad: Any, /, *, size: Any = None, out: Any = None
-) -> Any:
-    name = "masked_select_grad"
-    check_options(name, out, size=size)
-    x, mask, size = shaped(name, "x", x), operand(name, "mask", mask), fixed_size(name, size)
-    grad, chunks = lazy(operand(name, "out_grad", out_grad)), _runs(name, x, mask)
+def masked_select_grad(name: str, x: Any, mask: Any, out_grad: Any, size: Any) -> Any:
+    size = fixed_size(name, size)
+    grad, chunks = lazy(out_grad), _runs(name, x, mask)
     require_fit(name, "out_grad", grad.shape, (np.nan if size is None else size,))
     if size is not None:
         require_known(name, "out_grad", grad.shape)
@@ -98,11 +88,8 @@ def _require_enough(function: str, length: int, count: int) -> None:
         require_count(function, "source", length, count)
 
 
-def masked_scatter(x: Any, mask: Any, source: Any, /, *, out: Any = None) -> Any:
-    name = "masked_scatter"
-    check_options(name, out)
-    x, mask = operand(name, "x", x), operand(name, "mask", mask)
-    source, chunks = lazy(operand(name, "source", source)), _runs(name, x, mask)
+def masked_scatter(name: str, x: Any, mask: Any, source: Any) -> Any:
+    source, chunks = lazy(source), _runs(name, x, mask)
     px.masked_scatter(probe(x), False, probe(source))
     lengths, mask = selected_lengths(mask, chunks), _stretched(name, mask, chunks)
     stream = flattened(name, "source", source)
@@ -118,20 +105,17 @@ def _scatter(x: Any, mask: Any, share: Any) -> Any:
 
 
 def masked_scatter_grad(
-    x: Any, mask: Any, source: Any, out_grad: Any, /, *, needs: Any = None, out: Any = None
+    name: str, x: Any, mask: Any, source: Any, out_grad: Any, needs: Any
 ) -> Any:
-    name = "masked_scatter_grad"
-    check_options(name, out, needs=needs)
-    x, source = shaped(name, "x", x), shaped(name, "source", source)
-    mask, grad = operand(name, "mask", mask), operand(name, "out_grad", out_grad)
     shape, needs = grid_shape(common_chunks(name, x=x, mask=mask)), wanted(name, needs, 2)
-    [x_grad] = picked(name, mask, {False: x}, shape, grad, needs[:1])
+    [x_grad] = picked(name, mask, {False: x}, shape, out_grad, needs[:1])
     if not needs[1]:
         return x_grad, None
     require_known(name, "source", source.shape)
     runs = in_runs(name, "source", common_chunks(name, source=source))
-    zero, check = np.zeros((), grad.dtype), partial(_require_room, name)
-    stream = fitted(name, masked_select(grad, mask), block_sizes(runs), zero, check)
+    zero, check = np.zeros((), out_grad.dtype), partial(_require_room, name)
+    selection = masked_select(name, out_grad, mask, None, 0)
+    stream = fitted(name, selection, block_sizes(runs), zero, check)
     return x_grad, unflattened(name, stream, runs)
 
 

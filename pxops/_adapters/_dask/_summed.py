@@ -13,9 +13,7 @@ import dask.array as da
 import numpy as np
 
 from pxops._adapters._dask._grid import Chunks, Kernel, mapped
-from pxops._call import Call
-from pxops._dtypes import is_bfloat16
-from pxops._summed import require_summable
+from pxops._rules import is_bfloat16, require_summable
 
 
 def gradient(function: str, kernel: Kernel, mask: Any, grad: Any, chunks: Chunks, own: Any) -> Any:
@@ -30,7 +28,7 @@ def gradient(function: str, kernel: Kernel, mask: Any, grad: Any, chunks: Chunks
         if length == 1 and chunks[axis] != (1,)
     ]
     dtype = wide = grad.dtype
-    require_summable(Call(function), dtype, (2,) * len(axes), [np.empty(())])
+    require_summable(function, dtype, ((),), (True,), (2,) if axes else ())
     across = tuple(axis for axis in axes if len(chunks[axis]) > 1)
     if across and (dtype.kind in "fc" or is_bfloat16(dtype)):
         # The blocks' sums stay in double precision, so that the total is rounded once.

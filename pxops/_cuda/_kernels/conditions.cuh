@@ -69,8 +69,8 @@ template <class Left, class Right> struct Compare {
     }
 };
 
-// Packed bits in their own order.
-struct Packed {
+// PackedBits bits in their own order.
+struct PackedBits {
     static constexpr bool SIMPLE = true;
     const u32 *words;
 
@@ -79,8 +79,8 @@ struct Packed {
     }
 };
 
-// Packed bits that are broadcast or transposed. Strides are in bits.
-template <int CAPACITY> struct Spread {
+// PackedBits bits that are broadcast or transposed. Strides are in bits.
+template <int CAPACITY> struct BroadcastBits {
     static constexpr bool SIMPLE = false;
     const u32 *words;
     Layout<CAPACITY> layout;

@@ -1,0 +1,109 @@
+"""Run a call on CUDA tensors, with torch's allocator and current stream."""
+
+from __future__ import annotations
+
+from functools import cache, lru_cache
+from typing import Any
+
+import numpy as np
+import torch
+
+from pxops._adapters._gpu import Library, Memory
+from pxops._adapters._torch._cpu import unwrapped
+from pxops._adapters._torch._dtypes import numpy_dtype, torch_dtype
+from pxops._backend import DType, Shape
+from pxops._cuda._compiler import VECTOR
+from pxops._cuda._queue import Maker
+from pxops._rules import c_strides
+
+
+class _Torch(Library):
+    name = "torch"
+    array_type = torch.Tensor
+
+    def device(self, array: torch.Tensor) -> int:
+        return array.get_device() if array.is_cuda else -1
+
+    def memory(self, function: str, array: torch.Tensor) -> Memory | np.ndarray[Any, Any]:
+        dtype = numpy_dtype(torch_dtype(function, "a tensor", array.dtype))
+        if not array.is_cuda:
+            # The wrappers take a scalar, read a gradient argument's shape, and refuse the rest.
+            if array.ndim:
+                return np.broadcast_to(np.zeros((), dtype), array.shape)
+            return np.asarray(unwrapped(function, array))
+        if array.is_neg() or array.is_conj():
+            array = array.resolve_neg().resolve_conj()
+        if array._is_zerotensor():
+            # Autograd's lazy zeros have no memory.
+            array = torch.zeros((), dtype=array.dtype, device=array.device).expand(array.shape)
+        address = _address(array)
+        if not address and array.numel():
+            raise TypeError(
+                f"{function}: cannot read the memory of this {type(array).__name__} as a dense "
+                "array. Sparse, nested and fake tensors are not supported, nor is batching "
+                "other than torch.func's"
+            )
+        strides = tuple([step * dtype.itemsize for step in array.stride()])
+        return Memory(array, address, tuple(array.shape), strides, dtype)
+
+    def signature(self, array: torch.Tensor, addresses: list[int]) -> tuple[Any, ...] | None:
+        if (device := array.get_device()) < 0 or not (address := _address(array)):
+            return None
+        if array.is_neg() or array.is_conj():
+            return None
+        addresses.append(address)
+        return array.shape, array.stride(), array.dtype, device, address % VECTOR
+
+    def maker(self, device: int, dtype: DType, strides: Shape | None) -> Maker:
+        # This spelling takes about half the time of torch.empty(shape, dtype=, device=).
+        new = _model(device, dtype).new_empty_strided
+        steps = strides and [stride // dtype.itemsize for stride in strides]
+
+        def make(shape: Shape) -> torch.Tensor:
+            try:
+                return new(shape, steps or _c_steps(shape))
+            except torch.OutOfMemoryError as error:
+                raise OutOfMemoryError(*error.args) from None
+
+        return make
+
+    def address(self, owner: torch.Tensor) -> int:
+        return owner.data_ptr()
+
+    def stream(self, device: int) -> int:
+        # torch.cuda.current_stream() builds an object, which takes longer than a launch.
+        return torch._C._cuda_getCurrentRawStream(device)
+
+    def stream_owner(self, device: int) -> None:
+        """Torch never destroys its streams."""
+
+    def share(self, owner: torch.Tensor) -> None:
+        owner.record_stream(torch.cuda.current_stream(owner.device))
+
+
+@cache
+def _model(device: int, dtype: DType) -> torch.Tensor:
+    own = torch_dtype("pxops", "the result", dtype)
+    return torch.empty(0, dtype=own, device=torch.device("cuda", device))
+
+
+@lru_cache(maxsize=1024)
+def _c_steps(shape: Shape) -> Shape:
+    return c_strides(shape, 1)
+
+
+def _address(tensor: Any) -> Any:
+    """Zero for a tensor without dense memory of its own."""
+    if tensor.is_nested or (type(tensor) is not torch.Tensor and tensor._python_dispatch):
+        return 0
+    try:
+        return tensor.data_ptr()
+    except RuntimeError:
+        return 0
+
+
+class OutOfMemoryError(torch.OutOfMemoryError, MemoryError):
+    """What torch's users catch, and what pxops raises everywhere else."""
+
+
+run = _Torch().run

@@ -1,3 +1,0 @@
-from typing import Any
-
-def expand(bits: Any, source: Any, background: Any, out: Any) -> None: ...

@@ -1,0 +1,232 @@
+"""Masks in host memory: a bit for each element, and a running count for each span."""
+
+from contextlib import nullcontext
+from operator import eq, ge, gt, le, lt, ne
+
+import numpy as np
+
+cimport cython
+cimport numpy as cnp
+from libc.string cimport memcpy, memset
+from numpy cimport npy_intp
+
+from pxops._cpu._blocks cimport Input, buffer_bytes_for, describe, fetch, in_c_order, in_memory_order
+from pxops._cpu._blocks cimport is_constant, is_dense, kernels, operand, prepare, stride_along, widened
+from pxops._cpu._team cimport BITS, BLOCK_BYTES, CONDITION, FIRST, SECOND, TARGET, Slot, Turn, Work
+from pxops._cpu._team cimport advance, buffer, fetch_add, populate, run_turns
+from pxops._cpu.core cimport PX_AT_MOST, PX_EQUAL, PX_FLOAT, PX_LESS, PX_SIGNED, PX_UNEQUAL
+from pxops._cpu.core cimport PX_UNSIGNED, Numbers, Operand, Relation, float32, float64, int8, int16
+from pxops._cpu.core cimport int32, int64, low_bits, uint8, uint16, uint32, uint64, width_index
+from pxops._rules._compiled cimport BFLOAT, COMPLEX, FLOAT, HALF, PREFAULTED_BYTES, SIGNED, UNSIGNED
+from pxops._rules._compiled cimport Dims, Kind, compact, kind_of, new_array, read_dims, shape_of
+
+cnp.import_array()
+
+include "broadcast_bits.pxi"
+include "selectors.pxi"
+include "comparisons.pxi"
+
+cdef enum:
+    # Bits per count.
+    SPAN = 16384
+
+cdef object WORD = np.dtype(np.uint64), BYTE = np.dtype(np.uint8)
+
+
+@cython.final
+@cython.no_gc
+cdef class HostMask(PackedMask):
+    @property
+    def nbytes(self):
+        return 8 * (self.size // 64 + self.size // SPAN + 4)
+
+    def tobytes(self):
+        return (<char*>self.bits.words)[: (self.size + 7) // 8]
+
+
+cdef Py_ssize_t _rank(const CountedBits* bits, Py_ssize_t place) noexcept nogil:
+    """How many bits are set before `place`."""
+    cdef Py_ssize_t span = place // SPAN
+    return bits.ranks[span] + kernels.count(bits.words + span * (SPAN // 64), place % SPAN)
+
+
+cdef HostMask _unwritten(tuple shape, Py_ssize_t size):
+    cdef HostMask mask = HostMask.__new__(HostMask)
+    cdef npy_intp words = size // 64 + 2, length = words + size // SPAN + 2
+    mask.shape, mask.size, mask.bits.size, mask.bits.words = shape, size, size, mask.room
+    if <size_t>length > sizeof(mask.room) // 8:
+        mask.storage = new_array(1, &length, WORD)
+        mask.bits.words = <uint64_t*>cnp.PyArray_BYTES(<ndarray>mask.storage)
+        if 8 * length >= PREFAULTED_BYTES:
+            populate(<char*>mask.bits.words, 8 * length)
+    mask.bits.ranks = <int64_t*>mask.bits.words + words
+    mask.bits.words[words - 2] = mask.bits.words[words - 1] = mask.bits.ranks[0] = 0
+    return mask
+
+
+cdef void _count_spans(const CountedBits* bits, Py_ssize_t begin, Py_ssize_t end) noexcept nogil:
+    """Take note of newly written bits. `begin` starts a span, and `end` ends one."""
+    if end % 64:
+        bits.words[end // 64] &= low_bits(end % 64)
+    while begin < end:
+        bits.ranks[begin // SPAN + 1] = kernels.count(bits.words + begin // 64, min(end - begin, SPAN))
+        begin += SPAN
+
+
+cdef HostMask _finished(HostMask mask):
+    """Once every span is counted."""
+    cdef Py_ssize_t spans = (mask.size + SPAN - 1) // SPAN, span
+    for span in range(spans):
+        mask.bits.ranks[span + 1] += mask.bits.ranks[span]
+    mask.count = mask.bits.ranks[spans]
+    return mask
+
+
+# Makes a block's bits in `words`, and writes no word beyond them.
+ctypedef void (*MakeBits)(const void* source, uint64_t* words, Block* block) noexcept nogil
+
+
+cdef struct Packing:
+    MakeBits make
+    const void* source
+    CountedBits bits
+
+
+cdef void _pack_turn(const Packing* job, Block* block) noexcept nogil:
+    while advance(block, block.buffer_bytes):
+        job.make(job.source, job.bits.words + block.first // 64, block)
+        _count_spans(&job.bits, block.first, block.first + block.n)
+
+
+cdef HostMask _packed(MakeBits make, const void* source, tuple shape, Work work):
+    cdef HostMask mask = _unwritten(shape, work.total)
+    cdef Packing job = Packing(make, source, mask.bits)
+    run_turns(<Turn>_pack_turn, &job, work)
+    return _finished(mask)
+
+
+cdef inline Work _reading(Py_ssize_t size, Py_ssize_t buffer_bytes, double traffic) noexcept:
+    return Work(size, buffer_bytes, buffer_bytes, size * traffic)
+
+
+cdef void _make_truths(const Selector* selector, uint64_t* words, Block* block) noexcept nogil:
+    bits_at(selector, block.first, block.n, words, block)
+
+
+cdef HostMask _pack_along(ndarray array, const Traversal* order, tuple shape):
+    cdef Selector selector
+    _select_truths(&selector, array, order)
+    work = _reading(order.size, selector.buffer_bytes, selector.traffic)
+    return _packed(<MakeBits>_make_truths, &selector, shape, work)
+
+
+cpdef HostMask pack(condition, bint is_whole=False):
+    cdef Traversal order
+    if type(condition) is HostMask:
+        return <HostMask>condition
+    cdef ndarray array = condition if is_whole else compact(condition)
+    in_c_order(&order, array)
+    return _pack_along(array, &order, shape_of(array))
+
+
+cdef void _combine_words(
+    char operator, uint64_t* out, const uint64_t* a, const uint64_t* b, Py_ssize_t n
+) noexcept nogil:
+    """`&`, `|` or `^` on the words that hold n bits, or `~` on those of `a`."""
+    cdef Py_ssize_t words = (n + 63) // 64, i
+    if operator == c"&":
+        for i in range(words):
+            out[i] = a[i] & b[i]
+    elif operator == c"|":
+        for i in range(words):
+            out[i] = a[i] | b[i]
+    elif operator == c"^":
+        for i in range(words):
+            out[i] = a[i] ^ b[i]
+    else:
+        for i in range(words):
+            out[i] = ~a[i]
+
+
+cdef struct Combination:
+    char operator
+    Selector left, right
+
+
+cdef void _make_combined(const Combination* both, uint64_t* words, Block* block) noexcept nogil:
+    cdef uint64_t* spare = <uint64_t*>buffer(block, FIRST)
+    cdef const uint64_t* right = bits_at(&both.right, block.first, block.n, spare, block)
+    _combine_words(both.operator, words, bits_of(&both.left, block), right, block.n)
+
+
+def combine(str operator, HostMask left not None, HostMask right not None, shape, /):
+    cdef Combination both
+    cdef Traversal order
+    in_c_order(&order, shape)
+    both.operator = ord(operator)
+    select_packed(&both.left, left, &order)
+    select_packed(&both.right, right, &order)
+    work = _reading(order.size, BLOCK_BYTES, 0.375)
+    return _packed(<MakeBits>_make_combined, &both, shape_of(shape), work)
+
+
+cdef HostMask _copied(const char* source, Py_ssize_t available, tuple shape):
+    """From so many bytes, cut or padded with zeros."""
+    cdef Traversal order
+    in_c_order(&order, shape)
+    cdef HostMask mask = _unwritten(shape, order.size)
+    cdef Py_ssize_t needed = order.size // 8 + (order.size % 8 > 0)
+    available = min(available, needed)
+    with nogil:
+        memcpy(mask.bits.words, source, available)
+        memset(<char*>mask.bits.words + available, 0, needed - available)
+        _count_spans(&mask.bits, 0, order.size)
+    return _finished(mask)
+
+
+def from_bytes(ndarray array not None, tuple shape, /):
+    cdef ndarray dense = cnp.PyArray_GETCONTIGUOUS(array)
+    return _copied(cnp.PyArray_BYTES(dense), cnp.PyArray_SIZE(dense), shape)
+
+
+def to_bytes(HostMask mask not None, /):
+    cdef npy_intp length = (mask.size + 7) // 8
+    cdef ndarray out = new_array(1, &length, BYTE)
+    memcpy(cnp.PyArray_BYTES(out), mask.bits.words, length)
+    return out
+
+
+def resize(HostMask mask not None, tuple shape, /):
+    cdef Traversal order
+    in_c_order(&order, shape)
+    if order.size != mask.size:
+        return _copied(<char*>mask.bits.words, (mask.size + 7) // 8, shape)
+    cdef HostMask same = HostMask.__new__(HostMask)
+    same.shape, same.size, same.count = shape, mask.size, mask.count
+    same.storage, same.bits = mask if mask.storage is None else mask.storage, mask.bits
+    return same
+
+
+cdef struct Count:
+    Selector selector
+    Py_ssize_t total
+
+
+cdef void _count_turn(Count* job, Block* block) noexcept nogil:
+    cdef Py_ssize_t found = 0
+    while advance(block, block.buffer_bytes):
+        found += kernels.count(bits_of(&job.selector, block), block.n)
+    fetch_add(&job.total, found)
+
+
+cdef Py_ssize_t count_all(condition) except -1:
+    cdef Count job
+    cdef Traversal order
+    if type(condition) is HostMask:
+        return (<HostMask>condition).count
+    in_memory_order(&order, <ndarray?>condition)
+    if select(&job.selector, condition, &order) is not None:
+        return job.selector.count
+    job.total = 0
+    run_turns(<Turn>_count_turn, &job, _reading(order.size, job.selector.buffer_bytes, job.selector.traffic))
+    return job.total

@@ -1,0 +1,298 @@
+"""`stack_grad`: cutting a whole into pieces, and joining them, which is the same in reverse.
+
+On any axis, the whole is rows, and each piece some of their columns.
+"""
+
+cimport numpy as cnp
+from cpython.mem cimport PyMem_Free, PyMem_Malloc
+from cython.parallel cimport prange, threadid
+from libc.string cimport memcpy
+from numpy cimport ndarray, npy_intp
+
+from pxops._cpu._blocks cimport MEMBERS, Plane, Traversal, copy, copy_plane, exported, in_memory_order
+from pxops._cpu._blocks cimport kernels, member_for, moved
+from pxops._cpu._team cimport BLOCK_BYTES, Block, Kernel, Team, Work, advance, grain_for, next_turn, run
+from pxops._cpu.core cimport bool8, complex64, complex128, element, float16, float32, float64, int32
+from pxops._cpu.core cimport PX_MAX_WOVEN, int64, is_kernel_width, prefetch, width_index
+from pxops._rules._compiled cimport MAX_AXES, Dims, kind_of, new_view, read_dims
+
+cnp.import_array()
+
+cdef enum:
+    BATCH = 64
+    # Fewer rows do not repay building the shuffles.
+    WOVEN_ROWS = 512
+    # Bands defeat the hardware's prefetching. From this size, asking for the next band is 1.3 to
+    # 2.4 times as fast, as long as it fits in the cache.
+    UNCACHED_BYTES = 4 << 20
+
+
+cdef struct Piece:
+    Plane plane
+    Py_ssize_t start, columns
+    # Whether it is a single column or has gaps, so that it makes no run with the whole.
+    bint is_looped
+
+
+cdef struct Split:
+    Plane whole
+    Piece* pieces
+    Py_ssize_t count, rows, columns, width
+    # Rows that are finished, for all pieces, before the next are begun.
+    Py_ssize_t band
+    int member
+    bint joins, has_loops, looks_ahead
+    # Whether the pieces are dense, fill the rows, and have one size that the vector steps take.
+    bint interleaves
+    # Whether they are dense and fill rows so short that several fit in a vector.
+    bint weaves
+
+
+cdef int _stack_grad(element* _kind, const Split* job, Team* team) except -1 nogil:
+    cdef element[:, :] whole
+    cdef Py_ssize_t _turn
+    if job.has_loops:
+        with gil:
+            whole = exported(job.whole, job.rows, job.columns, job.member, 2)
+    if team.size == 1:
+        _split(job, &team.alone, whole)
+    else:
+        for _turn in prange(team.turns, num_threads=team.size, schedule="dynamic"):
+            _split(job, next_turn(team, threadid()), whole)
+    return 0
+
+
+cdef inline void _split(const Split* job, Block* block, element[:, :] whole) noexcept nogil:
+    """A block is a band of whole rows, or a part of one row."""
+    cdef Py_ssize_t top, rows, left, right, start, n, row, column
+    cdef const Piece* piece
+    cdef Plane own
+    cdef element* place
+    while advance(block, block.end):
+        top, left = block.first // job.columns, block.first % job.columns
+        rows = 0 if left else block.n // job.columns
+        if rows >= WOVEN_ROWS and job.weaves:
+            block.n = _weave(job, top, rows) * job.columns
+            continue
+        if rows and job.interleaves:
+            block.n = _interleave(job, top, rows) * job.columns
+            continue
+        rows, right = max(1, min(rows, job.band)), min(job.columns, left + block.n)
+        block.n, piece = rows * (right - left), _piece_from(job, left)
+        while piece < job.pieces + job.count and piece.start < right:
+            start = max(left, piece.start)
+            n, own = min(right, piece.start + piece.columns) - start, moved(piece.plane, top, start - piece.start)
+            if job.looks_ahead and rows > 1:
+                _look_ahead(job, piece, top + rows, rows)
+            if not (piece.is_looped and job.has_loops):
+                _copy_runs(job, moved(job.whole, top, start), own, rows, n)
+            elif n < min(rows, 8):
+                for column in range(n):
+                    for row in range(rows):
+                        place = <element*>moved(own, row, column).data
+                        _move(job.joins, &whole[top + row, start + column], place)
+            else:
+                for row in range(rows):
+                    for column in range(n):
+                        place = <element*>moved(own, row, column).data
+                        _move(job.joins, &whole[top + row, start + column], place)
+            piece += 1
+
+
+cdef inline void _move(bint joins, element* in_whole, element* in_piece) noexcept nogil:
+    if joins:
+        in_whole[0] = in_piece[0]
+    else:
+        in_piece[0] = in_whole[0]
+
+
+cdef Kernel[MEMBERS] KERNELS = [
+    <Kernel>_stack_grad[bool8], <Kernel>_stack_grad[float16],
+    <Kernel>_stack_grad[float32], <Kernel>_stack_grad[float64],
+    <Kernel>_stack_grad[int32], <Kernel>_stack_grad[int64],
+    <Kernel>_stack_grad[complex64], <Kernel>_stack_grad[complex128],
+]
+
+
+cdef inline void _copy_runs(const Split* job, Plane whole, Plane own, Py_ssize_t rows, Py_ssize_t n) noexcept nogil:
+    cdef Plane out = whole if job.joins else own, source = own if job.joins else whole
+    if rows == 1 and out.across == job.width == source.across:
+        memcpy(out.data, source.data, n * job.width)
+    else:
+        copy_plane(out, source, rows, n, job.width)
+
+
+cdef void _look_ahead(const Split* job, const Piece* piece, Py_ssize_t row, Py_ssize_t rows) noexcept nogil:
+    """Ask for a piece's next band, and for as much of the whole's."""
+    cdef Py_ssize_t size = rows * piece.plane.down
+    prefetch(piece.plane.data, row * piece.plane.down, size)
+    prefetch(job.whole.data, row * job.whole.down + piece.start * job.width * rows, size)
+
+
+cdef const Piece* _piece_from(const Split* job, Py_ssize_t column) noexcept nogil:
+    """The first piece that ends after this column."""
+    cdef Py_ssize_t low = 0, high = job.count if column else 0, middle
+    while low < high:
+        middle = (low + high) // 2
+        if job.pieces[middle].start + job.pieces[middle].columns > column:
+            high = middle
+        else:
+            low = middle + 1
+    return job.pieces + low
+
+
+cdef Py_ssize_t _interleave(const Split* job, Py_ssize_t row, Py_ssize_t rows) noexcept nogil:
+    cdef char* lines[BATCH]
+    cdef Py_ssize_t width = job.pieces[0].columns * job.width, first, batch, line
+    cdef size_t index = width_index(width)
+    cdef char* start
+    for first in range(0, job.count, 64):
+        batch = min(job.count - first, BATCH)
+        for line in range(batch):
+            lines[line] = job.pieces[first + line].plane.data + row * width
+        start = moved(job.whole, row, job.pieces[first].start).data
+        if job.joins:
+            kernels.interleave[index](start, job.whole.down, lines, batch, rows)
+        else:
+            kernels.deinterleave[index](start, job.whole.down, lines, batch, rows)
+    return rows
+
+
+cdef Py_ssize_t _weave(const Split* job, Py_ssize_t row, Py_ssize_t rows) noexcept nogil:
+    cdef char* lines[PX_MAX_WOVEN]
+    cdef size_t[PX_MAX_WOVEN] widths
+    for index in range(job.count):
+        lines[index] = moved(job.pieces[index].plane, row, 0).data
+        widths[index] = job.pieces[index].plane.down
+    return kernels.weave(moved(job.whole, row, 0).data, lines, widths, job.count, rows, job.joins)
+
+
+cdef void _choose_steps(Split* job) noexcept:
+    cdef Py_ssize_t end = job.pieces[0].start, row_bytes = job.columns * job.width
+    cdef bint is_uniform = True
+    cdef Piece* piece
+    if job.count == 1 or job.rows == 1 or job.whole.across != job.width:
+        return
+    for index in range(job.count):
+        piece = &job.pieces[index]
+        if piece.plane.down != piece.columns * job.width or piece.plane.across != job.width:
+            return
+        if piece.start != end:
+            return
+        end += piece.columns
+        is_uniform &= piece.columns == job.pieces[0].columns
+    job.interleaves = is_uniform and is_kernel_width(job.pieces[0].plane.down) and kernels.interleave[0] != NULL
+    job.has_loops &= not job.interleaves
+    if job.whole.down != row_bytes or end - job.pieces[0].start != job.columns:
+        return
+    job.looks_ahead = job.rows * row_bytes >= UNCACHED_BYTES and job.count <= 128
+    job.weaves = job.count <= PX_MAX_WOVEN and row_bytes <= kernels.strip_bytes
+    # Weaving is 1.5 to 7 times as fast as copying row by row, but seldom beats tiles.
+    if job.interleaves:
+        job.weaves &= job.count == 3 and kernels.strip_bytes > 16
+    else:
+        job.weaves &= job.count <= 3 or row_bytes <= 24
+
+
+cdef int _start(Split* job) except -1:
+    cdef Py_ssize_t row_bytes = job.columns * job.width, grain = grain_for(BLOCK_BYTES)
+    job.band, job.interleaves, job.weaves, job.looks_ahead = 1, False, False, False
+    _choose_steps(job)
+    if job.rows > 1:
+        # Narrow pieces need several rows at a time to use whole cache lines, and to repay a call.
+        job.band = (BLOCK_BYTES // 2 if job.looks_ahead else BLOCK_BYTES) // row_bytes
+        job.band = max(1, job.band, min(64, 4096 * job.count // row_bytes))
+    if job.band > 1:
+        grain = grain_for(job.band) * job.columns
+    return run(KERNELS[job.member], job, Work(job.rows * job.columns, grain, BLOCK_BYTES, 2.0 * job.rows * row_bytes))
+
+
+cdef bint _as_plane(Plane* plane, ndarray array, const Traversal* order, int axis) noexcept:
+    """Rows are the traversal's axes before `axis`, and columns the others. The array may lack it."""
+    cdef Py_ssize_t step = cnp.PyArray_ITEMSIZE(array), reach = 1
+    cdef bint lacks_axis = array.ndim < order.ndim
+    cdef int index, own
+    for index in reversed(range(order.ndim)):
+        own = order.axis[index] - (lacks_axis and order.axis[index] > axis)
+        if not (lacks_axis and order.axis[index] == axis) and array.shape[own] != 1:
+            if reach == 1:
+                step = array.strides[own]
+            elif array.strides[own] != step * reach:
+                return False
+            reach *= array.shape[own]
+        if order.axis[index] == axis:
+            plane.across, step, reach = step, 0, 1
+    plane.data, plane.down = cnp.PyArray_BYTES(array), step
+    return True
+
+
+cdef bint _suits_loop(const Split* job, const Piece* piece) noexcept:
+    """Dense runs, broadcasts and transposes have vector steps, which also gather narrow elements."""
+    cdef Py_ssize_t width = job.width
+    if piece.columns == 1:
+        return job.rows > 1 and (width >= 4 or not kernels.gather)
+    if piece.plane.across == width == job.whole.across or not piece.plane.across:
+        return False
+    return not kernels.gather or (width >= 4 and piece.plane.down != width)
+
+
+cdef int _move_alone(ndarray whole, int axis, Py_ssize_t start, ndarray piece, bint joins) except -1:
+    """For a piece whose axes do not merge into a plane."""
+    cdef npy_intp[MAX_AXES] strides
+    for own in range(piece.ndim):
+        strides[own] = whole.strides[own + (piece.ndim < whole.ndim and own >= axis)]
+    part = new_view(whole, piece.ndim, piece.shape, strides, start * whole.strides[axis])
+    copy(piece if joins else part, part if joins else piece)
+    return 0
+
+
+cdef int _move_pieces(ndarray whole, int axis, tuple pieces, tuple shapes, bint joins) except -1:
+    cdef Split job
+    cdef Py_ssize_t inner = 1, start = 0, index, length
+    cdef Piece* piece
+    cdef ndarray array
+    cdef Traversal order
+    cdef Dims dims
+    in_memory_order(&order, whole)
+    if order.size == 0:
+        return 0
+    index = order.ndim - 1
+    while order.axis[index] != axis:
+        inner *= order.shape[index]
+        index -= 1
+    job.columns, job.width = inner * order.shape[index], cnp.PyArray_ITEMSIZE(whole)
+    job.rows, job.member = order.size // job.columns, member_for(job.width, kind_of(whole.descr))
+    job.joins, job.has_loops, job.count = joins, False, 0
+    cdef bint is_plane = _as_plane(&job.whole, whole, &order, axis)
+    job.pieces = <Piece*>PyMem_Malloc(len(pieces) * sizeof(Piece))
+    if not job.pieces:
+        raise MemoryError(f"cannot allocate the list of {len(pieces)} pieces")
+    try:
+        for index in range(len(pieces)):
+            array, piece = pieces[index], &job.pieces[job.count]
+            read_dims(&dims, shapes[index] if array is None else array)
+            length = dims.lengths[axis] if dims.ndim == order.ndim else 1
+            if array is None or not length:
+                pass
+            elif is_plane and _as_plane(&piece.plane, array, &order, axis):
+                piece.start, piece.columns = start * inner, length * inner
+                piece.is_looped = _suits_loop(&job, piece)
+                job.has_loops, job.count = job.has_loops or piece.is_looped, job.count + 1
+            else:
+                _move_alone(whole, axis, start, array, joins)
+            start += length
+        return _start(&job) if job.count else 0
+    finally:
+        PyMem_Free(job.pieces)
+
+
+def join(tuple pieces not None, int axis, ndarray out not None, /):
+    _move_pieces(out, axis, pieces, pieces, True)
+
+
+def split(ndarray source not None, int axis, tuple outs not None, tuple shapes not None, /):
+    _move_pieces(source, axis, outs, shapes, False)
+
+
+def slices(ndarray array not None, int axis, /):
+    return tuple(array.transpose(axis, *range(axis), *range(axis + 1, array.ndim)))

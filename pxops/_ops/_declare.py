@@ -1,0 +1,127 @@
+"""`@op`: all that the dispatcher and the adapters know about a function."""
+
+from __future__ import annotations
+
+import importlib
+import inspect
+from collections.abc import Callable, Sequence
+from functools import cache, partial
+from typing import Any
+
+from pxops import _cpu, _reference
+from pxops._backend import Backend
+from pxops._rules import Call, Dispatcher, NoKernel, Role
+
+Function = Callable[..., Any]
+
+_HOST: Backend = _cpu
+_DATA = (Role.DATA, Role.PROMOTED, Role.VALUE, Role.PIECES, Role.GAPPED)
+# A function that takes `*args` costs as much as the rest of a small call, and torch.compile traces
+# only Python's own functions. So each public one is written out with its signature.
+_ENTRY = """
+def {name}{signature}:
+    if are_operands({arguments}):
+        try:
+            return wrapper(call, {arguments})
+        except NoKernel:
+            pass
+    return dispatch({arguments})
+"""
+
+
+class Operation(Dispatcher):
+    """A wrapper with its declaration.
+
+    Each `Role` is a keyword in lower case that names the arguments which have it, and `out` has
+    its own. Data is read in the order of the arguments, and the first decides the dtype.
+
+    - `transpose(saved, grad, needs)` gives the data's gradients through other functions. `saved`
+      has the arguments by name, with only the shape of data, and `zeros(shape)` in grad's dtype.
+    - `in_place` names the arguments that `out` may be exactly.
+    - `like_numpy` marks a function that NumPy has, and that serves NumPy's subclasses.
+    - `follows_layout` says that the mask's strides have a say in the result's.
+    - `counts` says that the call may wait for its mask's count. `rows` then names the argument
+      with a row for each selected element, or `enough` one with at least so many elements.
+    - `bounds` has the operator that compares each of several bounds.
+    """
+
+    def __init__(
+        self,
+        wrapper: Function,
+        *,
+        name: str = "",
+        transpose: Function | None = None,
+        in_place: str = "",
+        like_numpy: bool = False,
+        follows_layout: bool = False,
+        counts: bool = False,
+        rows: str = "",
+        enough: str = "",
+        bounds: Sequence[str] = (),
+        **named: str,
+    ) -> None:
+        self.key, self.transpose, self.bounds = wrapper.__name__, transpose, bounds
+        self.follows_layout, self.counts = follows_layout, counts
+        names = tuple(inspect.signature(wrapper).parameters)[1:]
+        roles = {own: Role[role.upper()] for role in named for own in named[role].split()}
+        self.roles = [Role.OUT if own == "out" else roles.get(own, Role.SETTING) for own in names]
+        self.data_at, self.compared_at = self.places(*_DATA), self.places(Role.COMPARED)
+        self.shaped_at = self.places(Role.SHAPED, Role.SHAPES)
+        self.mask_at = next(iter(self.places(Role.MASK, Role.SEARCHED)), None)
+        self.rows_at = names.index(rows or enough) if rows or enough else None
+        self.has_spare_rows = bool(enough)
+        self._twin: Any = getattr(_reference, self.key, None)
+        casts_to_out = like_numpy and "out" in inspect.signature(self._twin).parameters
+        # The interpreter passes positional arguments faster than keywords.
+        code = wrapper.__code__
+        wrapper = type(wrapper)(  # type: ignore[call-arg]
+            code.replace(co_argcount=len(names) + 1, co_kwonlyargcount=0), wrapper.__globals__
+        )
+        call = Call(name or self.key, _HOST)
+        super().__init__(
+            call, wrapper, names, self.roles, in_place.split(), like_numpy, casts_to_out
+        )
+        self._twin_takes = [own != "out" or casts_to_out for own in names]
+
+    def places(self, *roles: Role) -> list[int]:
+        return [place for place, role in enumerate(self.roles) if role in roles]
+
+    def reference(self, arguments: Sequence[Any]) -> Any:
+        """The result by NumPy."""
+        triples = zip(self.names, arguments, self._twin_takes, strict=True)
+        return self._twin(**{name: value for name, value, is_taken in triples if is_taken})
+
+    @staticmethod
+    @cache
+    def adapter(library: str) -> Any:
+        """The module whose `run` serves that library's arrays. It is loaded with the first."""
+        return importlib.import_module(f"pxops._adapters._{library}")
+
+
+def op(intercept: Function | None = None, **declaration: Any) -> Callable[[Function], Function]:
+    """Make a public function of a wrapper, which takes a `Call` and then operands.
+
+    `intercept(dispatch, *arguments)` sees the arguments that are not operands as they come.
+    """
+
+    def declare(wrapper: Function) -> Function:
+        operation = Operation(wrapper, **declaration)
+        parameters = list(inspect.signature(wrapper).parameters.values())[1:]
+        bare = inspect.Signature([inspect.Parameter(p.name, p.kind) for p in parameters])
+        scope: dict[str, Any] = {
+            "__name__": wrapper.__module__,
+            "are_operands": operation.are_operands,
+            "wrapper": operation.wrapper,
+            "NoKernel": NoKernel,
+            "call": operation.call,
+            "dispatch": partial(intercept, operation.dispatch) if intercept else operation.dispatch,
+        }
+        arguments = ", ".join(operation.names)
+        source = _ENTRY.format(name=operation.key, signature=bare, arguments=arguments)
+        exec(compile(source, f"<pxops.{operation.call}>", "exec"), scope)
+        entry = scope[operation.key]
+        entry.__defaults__, entry.__kwdefaults__ = wrapper.__defaults__, wrapper.__kwdefaults__
+        entry.__doc__, entry.operation = wrapper.__doc__, operation
+        return entry  # type: ignore[no-any-return]
+
+    return declare

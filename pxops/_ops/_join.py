@@ -1,0 +1,179 @@
+"""Joining arrays and taking them apart: `stack`, `unstack`, `concatenate` and their gradients."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from pxops._ops._declare import op
+from pxops._rules import (
+    Call,
+    NoKernel,
+    PythonNumber,
+    c_strides,
+    concatenated,
+    fill_of,
+    flattened,
+    in_one_dtype,
+    joined_order,
+    output,
+    outputs,
+    require_shape,
+    shape_of,
+    size_of,
+    stacked,
+    unstacked,
+    view,
+)
+
+__all__ = ["concatenate", "concatenate_grad", "stack", "stack_grad", "unstack", "unstack_grad"]
+
+
+@op(
+    pieces="arrays",
+    like_numpy=True,
+    transpose=lambda s, grad, needs: stack_grad(grad, s.axis, needs=needs),
+)
+def stack(
+    call: Call,
+    arrays: Any,
+    axis: Any = 0,
+    out: Any = None,
+    *,
+    dtype: Any = None,
+    casting: Any = "same_kind",
+) -> Any:
+    """Join arrays of one shape along a new axis, as `numpy.stack`. `out` may overlap them.
+
+    >>> px.stack([np.array([1, 2]), np.array([3, 4])], axis=-1)
+    array([[1, 3],
+           [2, 4]])
+    """
+    arrays = tuple(arrays)
+    shape, index = stacked(call, arrays, axis)
+    pieces, dtype = in_one_dtype(call, arrays, out, dtype, casting)
+    result = output(call, out, shape, dtype, joined_order(arrays, shape, index))
+    call.backend.join(pieces, index, result)
+    return result
+
+
+@op(data="out_grad", transpose=lambda s, grads, _: unstack_grad(grads, s.axis))
+def stack_grad(
+    call: Call, out_grad: Any, /, axis: Any = 0, *, needs: Any = None, out: Any = None
+) -> Any:
+    """The gradients of `stack`: owned, C-contiguous slices of `out_grad` along `axis`.
+
+    `needs` holds one bool per slice; an unneeded one is None.
+
+    >>> px.stack_grad(np.array([[1, 3], [2, 4]]), axis=-1)
+    (array([1, 2]), array([3, 4]))
+    """
+    index, shape = unstacked(call, out_grad, axis)
+    shapes = (shape,) * out_grad.shape[index]
+    results = outputs(call, out, shapes, out_grad.dtype, needs)
+    call.backend.split(out_grad, index, results, shapes)
+    return results
+
+
+@op(data="x", like_numpy=True, transpose=lambda s, grads, _: unstack_grad(grads, s.axis))
+def unstack(call: Call, x: Any, /, *, axis: Any = 0, copy: bool = False) -> Any:
+    """The slices of `x` along `axis`: views as in `numpy.unstack`, or owned arrays with `copy`.
+
+    >>> px.unstack(np.array([[1, 3], [2, 4]]), axis=1, copy=True)
+    (array([1, 2]), array([3, 4]))
+    """
+    if copy:
+        return stack_grad.operation.wrapper(call, x, axis, None, None)  # type: ignore[attr-defined]
+    return call.backend.slices(x, unstacked(call, x, axis)[0])
+
+
+@op(gapped="out_grads", transpose=lambda s, grad, needs: stack_grad(grad, s.axis, needs=needs))
+def unstack_grad(call: Call, out_grads: Any, /, axis: Any = 0, *, out: Any = None) -> Any:
+    """The gradient of `unstack`: the slices' gradients stacked, where None counts as zeros.
+
+    >>> px.unstack_grad([np.array([1, 2]), None])
+    array([[1, 2],
+           [0, 0]])
+    """
+    grads = tuple(out_grads)
+    if not (given := tuple([grad for grad in grads if grad is not None])):
+        raise ValueError(f"{call}: out_grads holds no array, so the shape is unknown")
+    shape, index = stacked(call, tuple([given[0] if g is None else g for g in grads]), axis)
+    pieces, dtype = in_one_dtype(call, given)
+    result = output(call, out, shape, dtype)
+    if len(given) < len(grads):
+        own, rest = given[0].shape, iter(pieces)
+        zeros = view(fill_of(call, 0, dtype), own, (0,) * len(own))
+        pieces = tuple([zeros if grad is None else next(rest) for grad in grads])
+    call.backend.join(pieces, index, result)
+    return result
+
+
+@op(
+    pieces="arrays",
+    like_numpy=True,
+    transpose=lambda s, grad, needs: concatenate_grad(s.arrays, grad, s.axis, needs=needs),
+)
+def concatenate(
+    call: Call,
+    arrays: Any,
+    /,
+    axis: Any = 0,
+    out: Any = None,
+    *,
+    dtype: Any = None,
+    casting: Any = "same_kind",
+) -> Any:
+    """Join arrays along an existing axis, as `numpy.concatenate`. `out` may overlap them.
+
+    >>> px.concatenate([np.array([1, 2]), np.array([3])])
+    array([1, 2, 3])
+    """
+    arrays = tuple(arrays)
+    shape, index = concatenated(call, arrays, axis)
+    if index is None and PythonNumber in map(type, arrays):
+        # NumPy promotes them weakly.
+        raise NoKernel("Python numbers")
+    pieces, dtype = in_one_dtype(call, arrays, out, dtype, casting)
+    if index is not None:
+        result = output(call, out, shape, dtype, joined_order(arrays, shape, index))
+        call.backend.join(pieces, index, result)
+        return result
+    result = output(call, out, shape, dtype)
+    if flat := flattened(pieces):
+        call.backend.join(flat, 0, result)
+    else:
+        for piece, part in zip(pieces, _flat_parts(result, pieces), strict=True):
+            call.backend.copy(piece, part)
+    return result
+
+
+@op(shapes="arrays", data="out_grad", transpose=lambda s, grads, _: concatenate(grads, s.axis))
+def concatenate_grad(
+    call: Call, arrays: Any, out_grad: Any, /, axis: Any = 0, *, needs: Any = None, out: Any = None
+) -> Any:
+    """The gradients of `concatenate`: `out_grad` cut into owned arrays shaped like `arrays`.
+
+    >>> px.concatenate_grad([np.ones(2), np.ones(1)], np.array([5, 6, 7]))
+    (array([5, 6]), array([7]))
+    """
+    arrays = tuple(arrays)
+    shape, index = concatenated(call, arrays, axis)
+    require_shape(call, "out_grad", out_grad, shape)
+    results = outputs(call, out, arrays, out_grad.dtype, needs)
+    if index is not None:
+        call.backend.split(out_grad, index, results, arrays)
+        return results
+    for part, result in zip(_flat_parts(out_grad, arrays), results, strict=True):
+        if result is not None:
+            call.backend.copy(part, result)
+    return results
+
+
+def _flat_parts(whole: Any, shapes: Sequence[Any]) -> list[Any]:
+    """Successive stretches of a 1-D array, seen at these shapes."""
+    parts, start, step = [], 0, whole.strides[0]
+    for shape in map(shape_of, shapes):
+        parts.append(view(whole, shape, c_strides(shape, step), start * step))
+        start += size_of(shape)
+    return parts

@@ -1,0 +1,48 @@
+cimport cython
+cimport numpy as cnp
+from numpy cimport dtype as DType, ndarray, npy_intp
+
+cdef enum:
+    MAX_AXES = 64
+    # Below this, asking the system about a result's pages costs more than 5% of a call.
+    PREFAULTED_BYTES = 512 << 10
+
+# What an element's bits mean.
+cdef enum Kind:
+    NO_KERNEL, BOOL, SIGNED, UNSIGNED, HALF, BFLOAT, FLOAT, COMPLEX, TIME
+
+
+# A shape in C. `lengths` points into an array's header, or at `own`.
+cdef struct Dims:
+    int ndim
+    npy_intp* lengths
+    npy_intp own[MAX_AXES + 1]
+
+
+@cython.no_gc
+cdef class PackedMask:
+    cdef readonly tuple shape
+    cdef readonly Py_ssize_t size
+    # The adapter that wraps what is made from a mask on a device; None on the host.
+    cdef readonly object adapter
+
+
+cdef class Diagonal:
+    cdef readonly tuple shape
+    cdef readonly object offset
+    cdef readonly int axis1, axis2
+
+
+cdef Kind kind_of(DType dtype) noexcept
+cdef int read_other_dims(Dims* dims, shaped) except -1
+cpdef tuple shape_of(shaped)
+cdef ndarray new_array(int ndim, const npy_intp* shape, DType dtype, const npy_intp* strides=*)
+cdef ndarray new_view(ndarray array, int ndim, npy_intp* shape, npy_intp* strides, npy_intp offset)
+cpdef compact(array)
+
+
+cdef inline int read_dims(Dims* dims, shaped) except -1:
+    if type(shaped) is not ndarray:
+        return read_other_dims(dims, shaped)
+    dims.ndim, dims.lengths = cnp.PyArray_NDIM(<ndarray>shaped), cnp.PyArray_DIMS(<ndarray>shaped)
+    return 0

@@ -1,0 +1,129 @@
+# The operands of a back end, and making and viewing arrays wherever they live.
+
+cdef extern from "numpy/arrayobject.h":
+    # Takes over a reference to the dtype.
+    object PyArray_NewFromDescr(
+        PyTypeObject*, DType, int, const npy_intp*, const npy_intp*, void*, int, PyObject*
+    )
+    object PyArray_View(ndarray, PyObject*, PyTypeObject*)
+
+
+@cython.final
+cdef class Call:
+    """A function's name, and the back end that works for it."""
+
+    cdef readonly str name
+    cdef readonly object backend
+    cdef readonly bint is_on_host
+
+    def __init__(self, str name, backend=None, bint is_on_host=True):
+        self.name, self.backend, self.is_on_host = name, backend, is_on_host
+
+    def __str__(self):
+        return self.name
+
+
+cdef class DeviceArray:
+    """An unwrapped array outside host memory, described as NumPy would: strides are in bytes."""
+
+
+@cython.no_gc
+cdef class PackedMask:
+    """A bit for each element, in C order. A back end's subclass holds them, and has `count`."""
+
+    def __init__(self, tuple shape, adapter):
+        self.shape, self.size, self.adapter = shape, size_of(shape), adapter
+
+
+cdef class MaskBase:
+    """What the layers below `Mask` need of it."""
+
+    cdef public PackedMask _bits
+
+
+def mask_of(cls, PackedMask bits not None):
+    if cls.__flags__ & Py_TPFLAGS_IS_ABSTRACT:
+        raise TypeError(f"Can't instantiate abstract class {cls.__name__}")
+    cdef MaskBase mask = MaskBase.__new__(cls)
+    mask._bits = bits
+    return mask
+
+
+cdef extern from "Python.h":
+    const long Py_TPFLAGS_IS_ABSTRACT
+
+
+cdef inline bint _is_array(value) noexcept:
+    return isinstance(value, (ndarray, DeviceArray))
+
+
+cdef inline DType _dtype_of(array):
+    return (<ndarray>array).descr if isinstance(array, ndarray) else array.dtype
+
+
+cdef ndarray new_array(int ndim, const npy_intp* shape, DType dtype, const npy_intp* strides=NULL):
+    """NumPy's allocator asks for huge pages, which makes a large result's page faults few."""
+    Py_INCREF(dtype)
+    return <ndarray>PyArray_NewFromDescr(
+        <PyTypeObject*>ndarray, dtype, ndim, shape, strides, NULL, 0, NULL
+    )
+
+
+cdef ndarray new_view(ndarray array, int ndim, npy_intp* shape, npy_intp* strides, npy_intp offset):
+    cdef int flags = cnp.PyArray_FLAGS(array) & cnp.NPY_ARRAY_WRITEABLE
+    cdef char* data = cnp.PyArray_BYTES(array) + offset
+    Py_INCREF(array.descr)
+    cdef ndarray result = <ndarray>PyArray_NewFromDescr(
+        <PyTypeObject*>ndarray, array.descr, ndim, shape, strides, data, flags, NULL
+    )
+    cnp.set_array_base(result, array)
+    return result
+
+
+cpdef view(array, tuple shape, tuple strides, npy_intp offset=0):
+    """The same memory under another layout, starting `offset` bytes further."""
+    cdef Dims lengths, steps
+    if not isinstance(array, ndarray):
+        return array.backend.view(array, shape, strides, offset)
+    read_dims(&lengths, shape)
+    read_dims(&steps, strides)
+    return new_view(array, lengths.ndim, lengths.lengths, steps.lengths, offset)
+
+
+cdef bint _repeats(array) except -1:
+    if not isinstance(array, ndarray):
+        return 0 in array.strides
+    for axis in range((<ndarray>array).ndim):
+        if (<ndarray>array).shape[axis] > 1 and not (<ndarray>array).strides[axis]:
+            return True
+    return False
+
+
+cpdef compact(array):
+    """`array` with its broadcast axes cut to length 1, so that work on it is not repeated."""
+    if not _repeats(array):
+        return array
+    strides = array.strides
+    return view(array, tuple([n if s else min(n, 1) for n, s in zip(array.shape, strides)]), strides)
+
+
+cdef _broadcast_like(copy, array):
+    """A copy of `compact(array)`, broadcast as `array` is."""
+    if _have_one_shape(copy, array):
+        return copy
+    strides = tuple([new if old else 0 for new, old in zip(copy.strides, array.strides)])
+    return view(copy, array.shape, strides)
+
+
+def flattened(tuple arrays, /):
+    """1-D views of them all, or None unless all are C-contiguous."""
+    cdef list flat = []
+    for array in arrays:
+        shape, width = shape_of(array), _dtype_of(array).itemsize
+        if isinstance(array, ndarray):
+            if not cnp.PyArray_IS_C_CONTIGUOUS(<ndarray>array):
+                return None
+        elif any([n != 1 and a != b for n, a, b in zip(shape, array.strides, c_strides(shape, width))]):
+            return None
+        flat.append(view(array, (size_of(shape),), (width,)))
+    return tuple(flat)

@@ -1,0 +1,55 @@
+# The operands of a comparison.
+
+# Each operator, and the one that holds once the sides swap.
+cdef dict _MIRRORED = {"<": ">", "<=": ">=", "==": "==", "!=": "!=", ">=": "<=", ">": "<"}
+
+
+def comparison(function, x, operator, name, value, /):
+    """Two arrays with an operator between them, which give the answers of `x operator value`."""
+    if not isinstance(operator, str) or operator not in _MIRRORED:
+        raise ValueError(f"{function}: the operator is one of {tuple(_MIRRORED)}, got {operator!r}")
+    if is_number(x) and not is_number(value):
+        # A Python number is weak on either side.
+        x, operator, name, value = value, _MIRRORED[operator], "x", x
+    elif is_number(x):
+        x = _asarray(x)
+    cdef DType dtype = _dtype_of(x)
+    if is_number(value):
+        operator, value = _against_number(function, name, dtype, operator, value)
+    if type(value) is ndarray and not (<ndarray>value).ndim and _dtype_of(value) is not dtype:
+        value = _narrowed(value, dtype)
+    for side in (x, value):
+        if not kind_of(_dtype_of(side)):
+            leave_to_numpy(function, side.dtype)
+    return x, operator, value
+
+
+cdef tuple _against_number(function, name, DType dtype, str operator, value):
+    if type(value) is int and dtype.kind in b"iu":
+        low = -(<object>1 << 8 * dtype.itemsize - 1) if dtype.kind == b"i" else 0
+        high = low + (<object>1 << 8 * dtype.itemsize) - 1
+        if not low <= value <= high:
+            holds = operator == "!=" or operator[0] == ("<" if value > 0 else ">")
+            return "<=" if holds else ">", _element(high, dtype)
+    if type(value) is int and dtype.kind in b"fc" and kind_of(dtype):
+        # As in NumPy's comparisons, which can round twice.
+        value = float(value)
+    if dtype.kind in b"biufc":
+        return operator, weak_number(function, name, value, result_type(dtype, value))
+    if is_bfloat16(dtype) and dtype != RAW_BFLOAT16:
+        # ml_dtypes' comparisons promote differently from np.result_type.
+        dtypes = np.equal.resolve_dtypes((dtype, _BOOL if type(value) is bool else type(value), None))
+        return operator, weak_number(function, name, value, dtypes[1])
+    return operator, _asarray(value)
+
+
+cdef _narrowed(ndarray value, DType dtype):
+    """A real scalar in `dtype` if that changes no answer, since a kernel then applies."""
+    if value.descr.kind not in b"biuf" or dtype.kind not in b"iuf":
+        return value
+    if value.descr.kind == b"f" and dtype.kind != b"f" and dtype.itemsize == 8:
+        # NumPy rounds these integers to float64 before it compares them.
+        return value
+    with np.errstate(all="ignore"):
+        narrow = value.astype(dtype)
+    return narrow if narrow.item() == value.item() else value

@@ -1,0 +1,80 @@
+# Where a diagonal lies.
+
+cdef class Diagonal:
+    """One diagonal of an array of `shape`; a positive offset moves along `axis2`."""
+
+    def __init__(self, tuple shape, offset, int axis1, int axis2):
+        self.shape, self.offset, self.axis1, self.axis2 = shape, offset, axis1, axis2
+
+    def __reduce__(self):
+        return Diagonal, (self.shape, *self.arguments)
+
+    @property
+    def arguments(self):
+        """Those of `numpy.diagonal`."""
+        return self.offset, self.axis1, self.axis2
+
+    @property
+    def view_shape(self):
+        """The other axes, then the diagonal."""
+        rows, columns = self.shape[self.axis1], self.shape[self.axis2]
+        length = min(rows + min(self.offset, 0), columns - max(self.offset, 0))
+        return (*self.others(self.shape), max(length, 0))
+
+    def view_layout(self, tuple strides):
+        """The arguments of `view` that show it within an array of these strides."""
+        shape, down, across = self.view_shape, strides[self.axis1], strides[self.axis2]
+        start = self.offset * (across if self.offset > 0 else -down) if shape[len(shape) - 1] else 0
+        return shape, (*self.others(strides), down + across), start
+
+    def others(self, tuple values):
+        """Of one value for each axis, those outside the square."""
+        cdef int low = min(self.axis1, self.axis2), high = max(self.axis1, self.axis2)
+        return values[:low] + values[low + 1 : high] + values[high + 1 :]
+
+
+cdef Diagonal _diagonal(function, int ndim, offset, axis1, axis2, name1, name2):
+    cdef Diagonal place = Diagonal.__new__(Diagonal)
+    place.offset = integer(function, "offset", offset)
+    place.axis1 = axis_index(function, axis1, ndim, name1)
+    place.axis2 = axis_index(function, axis2, ndim, name2)
+    if place.axis1 == place.axis2:
+        raise ValueError(f"{function}: {name1} and {name2} cannot be the same, both are {place.axis1}")
+    return place
+
+
+cpdef Diagonal diagonal_of(function, shaped, offset, axis1, axis2, name1="axis1", name2="axis2"):
+    """A diagonal of an existing array."""
+    shape = shape_of(shaped)
+    if len(shape) < 2:
+        raise ValueError(
+            f"{function}: diag requires an array of at least two dimensions, got shape {shape}"
+        )
+    place = _diagonal(function, len(shape), offset, axis1, axis2, name1, name2)
+    place.shape = shape
+    return place
+
+
+def embedding(function, shaped, offset, dim1, dim2, /):
+    """The diagonal that an array of this shape becomes."""
+    cdef list lengths = list(shape_of(shaped))
+    if not lengths:
+        raise ValueError(f"{function}: x must have at least one dimension, got shape ()")
+    place = _diagonal(function, len(lengths) + 1, offset, dim1, dim2, "dim1", "dim2")
+    side = lengths.pop() + abs(place.offset)
+    lengths.insert(min(place.axis1, place.axis2), side)
+    lengths.insert(max(place.axis1, place.axis2), side)
+    place.shape = possible(function, tuple(lengths))
+    return place
+
+
+def embedded(function, shaped, offset, dim1, dim2, /):
+    """The diagonal of an array that `diag_embed` could have made."""
+    place = diagonal_of(function, shaped, offset, dim1, dim2, "dim1", "dim2")
+    side = place.shape[place.axis1]
+    if side != place.shape[place.axis2] or side < abs(place.offset):
+        raise ValueError(
+            f"{function}: out_grad of shape {place.shape} must be square in dim1 and dim2, with a "
+            f"side of at least abs(offset) = {abs(place.offset)}"
+        )
+    return place

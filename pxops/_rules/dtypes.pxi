@@ -1,0 +1,238 @@
+# Which dtypes have kernels, how they promote, and how Python values become elements.
+
+cdef extern from "numpy/arrayobject.h":
+    int PyArray_Pack(DType, void*, object) except -1
+
+# Adapters describe a framework's bfloat16 with this, so that they need no ml_dtypes.
+RAW_BFLOAT16 = np.dtype([("bfloat16", np.uint16)])
+
+cdef enum:
+    # NumPy's type numbers of plain numbers are below this. Python's four follow them.
+    NUMBERS = 24
+
+cdef object _result_type = np.result_type, _asarray = np.asarray, _BOOL = np.dtype(bool)
+cdef list _BUILTIN = [None] * NUMBERS
+for _code in "?bBhHiIlLqQefdFD":
+    _BUILTIN[np.dtype(_code).num] = np.dtype(_code)
+# What `np.result_type` has answered, since asking takes as long as a small call.
+cdef list _promotions = [None] * (NUMBERS + 4) ** 2
+
+
+class NoKernel(Exception):
+    """A rule raises it for a valid call that NumPy has to do. It holds a dtype or a reason."""
+
+
+cpdef void leave_to_numpy(function, reason) except *:
+    """Announce that NumPy is about to do a kernel's work."""
+    if os.environ.get("PXOPS_STRICT", "0") not in ("", "0"):
+        subject = f"dtype {reason}" if isinstance(reason, DType) else reason
+        raise NotImplementedError(f"{function}: no kernel for {subject} (PXOPS_STRICT is set)")
+
+
+cpdef bint is_bfloat16(DType dtype):
+    if dtype.itemsize != 2:
+        return False
+    return strstr(dtype.typeobj.tp_name, b"bfloat16") != NULL or dtype is RAW_BFLOAT16 or dtype == RAW_BFLOAT16
+
+
+cdef Kind kind_of(DType dtype) noexcept:
+    cdef int number = dtype.type_num
+    if not cnp.PyArray_ISNBO(dtype.byteorder):
+        return NO_KERNEL
+    if number in (cnp.NPY_FLOAT, cnp.NPY_DOUBLE):
+        return FLOAT
+    if number == cnp.NPY_BOOL:
+        return BOOL
+    if 0 < number <= cnp.NPY_ULONGLONG:
+        return SIGNED if cnp.PyTypeNum_ISSIGNED(number) else UNSIGNED
+    if number == cnp.NPY_FLOAT16:
+        return HALF
+    if number in (cnp.NPY_CFLOAT, cnp.NPY_CDOUBLE):
+        return COMPLEX
+    if number in (cnp.NPY_DATETIME, cnp.NPY_TIMEDELTA):
+        return TIME
+    return BFLOAT if is_bfloat16(dtype) else NO_KERNEL
+
+
+def has_kernel(DType dtype not None):
+    return kind_of(dtype) != NO_KERNEL
+
+
+cpdef void require_kernel(DType dtype) except *:
+    if kind_of(dtype) == NO_KERNEL:
+        raise NoKernel(dtype)
+
+
+def require_searchable(condition, /):
+    if not isinstance(condition, PackedMask):
+        require_kernel(_dtype_of(condition))
+
+
+cdef str _shown(DType dtype):
+    return "bfloat16" if is_bfloat16(dtype) else str(dtype)
+
+
+cpdef inline bint is_number(value) noexcept:
+    """Whether it is one of Python's own, which promote weakly."""
+    return type(value) is float or type(value) is int or type(value) is bool or type(value) is complex
+
+
+cdef bint _is_exact_float(value) noexcept:
+    """Beyond this, NumPy's ways from an int to a float round differently."""
+    cdef int overflow = 0
+    return llabs(PyLong_AsLongLongAndOverflow(value, &overflow) // 2) < 1LL << 52 and not overflow
+
+
+cdef int _promotion_code(operand) except -2:
+    """Its row in `_promotions`, or -1."""
+    if isinstance(operand, ndarray):
+        operand = (<ndarray>operand).descr
+    if isinstance(operand, DType):
+        number = (<DType>operand).type_num
+        return number if 0 <= number < NUMBERS and operand is _BUILTIN[number] else -1
+    if type(operand) is int:
+        return NUMBERS if _is_exact_float(operand) else -1
+    return NUMBERS + (1 if type(operand) is float else 2 if type(operand) is bool else 3)
+
+
+cpdef DType result_type(first, second):
+    """Of two arrays, dtypes or Python numbers."""
+    cdef int row = _promotion_code(first), column = _promotion_code(second)
+    if row < 0 or column < 0:
+        return _result_type(first, second)
+    cdef int place = row * (NUMBERS + 4) + column
+    if _promotions[place] is None:
+        _promotions[place] = _result_type(first, second)
+    return <DType>_promotions[place]
+
+
+cpdef cast(array, DType dtype):
+    """The array itself or a converted copy, by unsafe casting. Broadcast axes stay broadcast."""
+    own = _dtype_of(array)
+    if own is dtype or own == dtype:
+        return array
+    small = compact(array)
+    copy = small.astype(dtype) if isinstance(small, ndarray) else small.backend.cast(small, dtype)
+    return copy if small is array else _broadcast_like(copy, array)
+
+
+cdef ndarray _element(value, DType dtype):
+    """As `array[()] = value` stores it."""
+    cdef ndarray element = new_array(0, NULL, dtype)
+    PyArray_Pack(dtype, cnp.PyArray_BYTES(element), value)
+    return element
+
+
+cpdef weak_number(function, name, value, DType dtype):
+    """A Python number in the dtype that promotion chose; an int that does not fit is refused."""
+    try:
+        if dtype.kind in b"fc" and type(value) is int and not _is_exact_float(value):
+            # NumPy's releases round a large int differently, so ask the installed one.
+            return np.where(False, np.zeros((), dtype), value)
+        return _element(value, dtype) if dtype.kind in b"biufc" else _asarray(value).astype(dtype)
+    except OverflowError as error:
+        raise OverflowError(f"{function}: {name} does not fit {dtype}: {error}") from None
+
+
+def promoted(function, x, y, /):
+    """Two arrays or Python numbers, as arrays of their common dtype."""
+    cdef DType dtype = result_type(
+        x.dtype if isinstance(x, DeviceArray) else x, y.dtype if isinstance(y, DeviceArray) else y
+    )
+    if is_number(x):
+        x = weak_number(function, "x", x, dtype)
+    if is_number(y):
+        y = weak_number(function, "y", y, dtype)
+    require_kernel(dtype)
+    return cast(x, dtype), cast(y, dtype)
+
+
+cpdef void require_cast(function, name, DType source, DType target, casting="same_kind") except *:
+    if (source is not target or casting != "same_kind") and not np.can_cast(source, target, casting):
+        raise TypeError(
+            f"{function}: Cannot cast {name} from {source!r} to {target!r} according to the rule "
+            f"{casting!r}"
+        )
+
+
+def in_one_dtype(function, tuple pieces, out=None, dtype=None, casting="same_kind", /):
+    """The pieces of a join cast to the dtype asked for, else to their common one; and that."""
+    cdef DType target, own
+    cdef list dtypes = [_dtype_of(pieces[0])]
+    for piece in pieces:
+        own = _dtype_of(piece)
+        if own is not dtypes[0] and own not in dtypes:
+            dtypes.append(own)
+    if out is not None:
+        if dtype is not None:
+            raise TypeError(f"{function}: only takes `out` or `dtype` as an argument, not both")
+        target = _dtype_of(_writable(function, out))
+    elif dtype is not None:
+        target = np.dtype(dtype)
+        # NumPy finds a missing time unit from the data.
+        if target.kind in b"mM" and "[" not in (<object>target).name:
+            raise NoKernel(target)
+    elif len(dtypes) <= 2:
+        target = result_type(dtypes[0], dtypes[len(dtypes) - 1])
+    else:
+        target = _result_type(*dtypes)
+    require_kernel(target)
+    for own in dtypes:
+        require_cast(function, "array data", own, target, casting)
+    if len(dtypes) == 1 and dtypes[0] is target:
+        return pieces, target
+    return tuple([cast(piece, target) for piece in pieces]), target
+
+
+cdef ndarray _assigned(value, DType dtype):
+    """`value` as `array[...] = value` would store it, but None and text are not numbers."""
+    if is_number(value) or isinstance(value, cnp.number):
+        return _element(value, dtype)
+    seen = _asarray(value)
+    if seen.dtype.kind in "OSUT" and (dtype.kind in b"biufc" or is_bfloat16(dtype)):
+        for item in seen.flat:
+            if item is None or isinstance(item, (str, bytes)):
+                raise TypeError(f"{item!r} is not a number")
+    is_record = (<object>dtype).names is not None and isinstance(value, tuple)
+    converted = np.empty(() if is_record else seen.shape, dtype)
+    converted[...] = value
+    return converted
+
+
+cpdef stored(Call call, name, value, DType dtype):
+    """An argument that is stored into an array of `dtype`, as by assignment."""
+    if _is_array(value):
+        value = as_array(call, name, value)
+        if kind_of(_dtype_of(value)):
+            return cast(value, dtype)
+    try:
+        converted = _assigned(value, dtype)
+    except (TypeError, ValueError, OverflowError) as error:
+        kind = [k for k in (TypeError, ValueError, OverflowError) if isinstance(error, k)][0]
+        raise kind(f"{call}: cannot store {name} as {dtype}: {error}") from None
+    return as_array(call, name, converted)
+
+
+cpdef fill_of(Call call, value, DType dtype):
+    """A `fill_value`, where 0 means the zero of any dtype."""
+    if type(value) is not int or value != 0:
+        return stored(call, "fill_value", value, dtype)
+    if not kind_of(dtype):
+        return np.zeros((), dtype)
+    cdef ndarray zero = new_array(0, NULL, dtype)
+    memset(cnp.PyArray_BYTES(zero), 0, dtype.itemsize)
+    return zero
+
+
+def padding(Call call, size, fill_value, DType dtype, /):
+    """`size=`, and the `fill_value` that goes with it."""
+    size, fill = fixed_size(call, size), fill_of(call, fill_value, dtype)
+    if fill.ndim:
+        raise ValueError(f"{call}: fill_value must be a scalar, got shape {fill.shape}")
+    return size, fill
+
+
+def require_summable(function, DType dtype, tuple inputs, tuple needs, whole, /):
+    """For the gradients of inputs of these shapes, which were broadcast to `whole`."""
+    if dtype.kind == b"M" and any([n and size_of(a) != size_of(whole) for a, n in zip(inputs, needs)]):
+        raise TypeError(f"{function}: a broadcast input's gradient is a sum, and {dtype} has none")

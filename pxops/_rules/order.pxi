@@ -1,0 +1,87 @@
+# The memory order that NumPy gives a result: its axes from the slowest to the fastest, or None for
+# C order.
+
+cdef enum:
+    NO_OPINION = -1
+    ELEMENTWISE = -1
+
+
+cpdef tuple c_strides(tuple shape, step):
+    cdef list strides = []
+    for length in reversed(shape):
+        strides.append(step)
+        step = step * length
+    strides.reverse()
+    return tuple(strides)
+
+
+cdef Py_ssize_t _step(operand, int axis, int ndim, int joined) except -2:
+    """How far an operand moves along an axis of the result. A piece may lack the `joined` axis."""
+    cdef Py_ssize_t step
+    cdef Dims dims
+    read_dims(&dims, operand)
+    if joined == ELEMENTWISE:
+        axis -= ndim - dims.ndim
+    elif dims.ndim < ndim:
+        axis = -1 if axis == joined else axis - (axis > joined)
+    if axis < 0 or dims.lengths[axis] == 1:
+        return NO_OPINION
+    if isinstance(operand, ndarray):
+        step = (<ndarray>operand).strides[axis]
+    else:
+        step = dims.ndim - axis if isinstance(operand, PackedMask) else operand.strides[axis]
+    return llabs(step) if step or joined != ELEMENTWISE else NO_OPINION
+
+
+cdef list _vote(tuple operands, int ndim, int joined):
+    """An insertion sort in which an axis passes another only if no operand objects.
+
+    NumPy's iterator sorts from the last axis by rising step, and `concatenate` from the first by
+    falling step.
+    """
+    cdef int[MAX_AXES + 1] order
+    cdef int turn, axis, place, earlier
+    cdef bint is_reordered = False, has_objection
+    cdef Py_ssize_t own, other
+    for turn in range(ndim):
+        axis, place, has_objection = ndim - 1 - turn if joined == ELEMENTWISE else turn, turn, False
+        for earlier in reversed(range(turn)):
+            agreed = place
+            for operand in operands:
+                own = _step(operand, axis, ndim, joined)
+                other = _step(operand, order[earlier], ndim, joined)
+                if own != NO_OPINION and other != NO_OPINION:
+                    has_objection = own >= other if joined == ELEMENTWISE else own <= other
+                    agreed = earlier
+                    if has_objection:
+                        break
+            if has_objection:
+                break
+            place = agreed
+        for earlier in range(turn, place, -1):
+            order[earlier], is_reordered = order[earlier - 1], True
+        order[place] = axis
+    if not is_reordered:
+        return None
+    return [order[ndim - 1 - turn if joined == ELEMENTWISE else turn] for turn in range(ndim)]
+
+
+cpdef list elementwise_order(tuple operands, shaped):
+    """As NumPy's iterator orders a result of that shape."""
+    cdef Dims dims
+    read_dims(&dims, shaped)
+    return _vote(operands, dims.ndim, ELEMENTWISE)
+
+
+def joined_order(tuple pieces, tuple shape, int axis, /):
+    """As `np.concatenate` and `np.stack` order theirs."""
+    return _vote(pieces, len(shape), axis)
+
+
+cdef list _counted_order(condition):
+    """As `np.count_nonzero` does. It copies all but bools first, sorted by stride."""
+    if isinstance(condition, PackedMask) or not size_of(condition):
+        return None
+    if _dtype_of(condition).kind == b"b":
+        return elementwise_order((condition,), condition)
+    return [a for _, a in sorted([(-abs(s), a) for a, s in enumerate(condition.strides)])]

@@ -1,0 +1,325 @@
+# Shape rules. They see no data, so Dask's unknown lengths pass through them too.
+
+cdef int read_other_dims(Dims* dims, shaped) except -1:
+    cdef tuple shape = shape_of(shaped)
+    _require_axes(len(shape))
+    dims.ndim, dims.lengths = len(shape), dims.own
+    for axis in range(dims.ndim):
+        dims.own[axis] = shape[axis]
+    return 0
+
+
+cdef int _require_axes(Py_ssize_t ndim) except -1:
+    if ndim > MAX_AXES:
+        raise ValueError(f"an array has at most {<int>MAX_AXES} dimensions, got {ndim}")
+    return 0
+
+
+cdef tuple _as_tuple(int ndim, const npy_intp* lengths):
+    cdef tuple shape = PyTuple_New(ndim)
+    for axis in range(ndim):
+        length = <object>lengths[axis]
+        Py_INCREF(length)
+        PyTuple_SET_ITEM(shape, axis, length)
+    return shape
+
+
+cpdef tuple shape_of(shaped):
+    if type(shaped) is tuple:
+        return <tuple>shaped
+    if isinstance(shaped, ndarray):
+        return _as_tuple((<ndarray>shaped).ndim, (<ndarray>shaped).shape)
+    if isinstance(shaped, PackedMask):
+        return (<PackedMask>shaped).shape
+    return () if is_number(shaped) else tuple(shaped.shape)
+
+
+cdef inline Py_ssize_t _size(const Dims* dims) noexcept:
+    cdef Py_ssize_t size = 1
+    for axis in range(dims.ndim):
+        size *= dims.lengths[axis]
+    return size
+
+
+cpdef Py_ssize_t size_of(shaped) except -1:
+    cdef Dims dims
+    read_dims(&dims, shaped)
+    return _size(&dims)
+
+
+cdef inline bint _are_equal(const Dims* a, const Dims* b) noexcept:
+    if a.ndim != b.ndim:
+        return False
+    for axis in range(a.ndim):
+        if a.lengths[axis] != b.lengths[axis]:
+            return False
+    return True
+
+
+cdef bint _have_one_shape(first, second) except -1:
+    cdef Dims a, b
+    read_dims(&a, first)
+    read_dims(&b, second)
+    return _are_equal(&a, &b)
+
+
+cdef bint _is_possible(int ndim, const npy_intp* lengths) noexcept:
+    cdef size_t size = 1, length
+    for axis in range(ndim):
+        length = max(lengths[axis], 1)
+        if (size | length) >> 31 and size > <size_t>PY_SSIZE_T_MAX // length:
+            return False
+        size *= length
+    return True
+
+
+cpdef tuple possible(function, tuple shape):
+    cdef Dims dims
+    try:
+        read_dims(&dims, shape)
+        if _is_possible(dims.ndim, dims.lengths):
+            return shape
+    except OverflowError:
+        pass
+    raise ValueError(f"{function}: an array of shape {shape} is too big")
+
+
+cdef tuple _new_shape(function, int ndim, const npy_intp* lengths):
+    shape = _as_tuple(ndim, lengths)
+    return shape if _is_possible(ndim, lengths) else possible(function, shape)
+
+
+cpdef integer(function, name, value):
+    try:
+        return value if type(value) is int else PyNumber_Index(value)
+    except TypeError:
+        raise TypeError(
+            f"{function}: {name} must be an integer, and a {type(value).__name__!r} object "
+            "cannot be interpreted as an integer"
+        ) from None
+
+
+cpdef int axis_index(function, axis, int ndim, name="axis") except -1:
+    cdef int overflow = 0
+    axis = integer(function, name, axis)
+    cdef long long index = PyLong_AsLongLongAndOverflow(axis, &overflow)
+    if overflow or not -ndim <= index < ndim:
+        raise AxisError(axis, ndim, f"{function}: {name}")
+    return index + ndim if index < 0 else index
+
+
+cpdef tuple reduced_axes(function, int ndim, axis):
+    if axis is None:
+        return tuple(range(ndim))
+    if not isinstance(axis, tuple):
+        # NumPy's reductions let a 0-d array have one axis.
+        return (axis_index(function, axis, ndim or 1),)[:ndim]
+    axes = tuple([axis_index(function, each, ndim) for each in axis])
+    if len(set(axes)) != len(axes):
+        raise ValueError(f"{function}: duplicate value in 'axis' {axis}")
+    return axes
+
+
+cpdef fixed_size(function, size):
+    """The `size=` argument."""
+    if size is None:
+        return None
+    length = integer(function, "size", size)
+    if length < 0:
+        raise ValueError(f"{function}: size must not be negative, got {length}")
+    return possible(function, (length,))[0]
+
+
+def valid_shape(function, name, lengths, /):
+    """A shape that the caller states."""
+    shape = tuple([integer(function, name, length) for length in lengths])
+    if len(shape) > MAX_AXES or min(shape, default=0) < 0:
+        raise ValueError(f"{function}: {shape} is not a valid shape for {name}")
+    return possible(function, shape)
+
+
+cpdef tuple wanted(function, needs, Py_ssize_t results):
+    """The `needs=` argument, as one bool per result."""
+    if needs is None:
+        return (True,) * results
+    if type(needs) is not tuple and (isinstance(needs, str) or not hasattr(needs, "__len__")):
+        raise TypeError(f"{function}: needs must be a sequence of bools, got {needs!r}")
+    flags = tuple([bool(need) for need in needs])
+    if len(flags) != results:
+        raise ValueError(f"{function}: needs has {len(flags)} entries for {results} results")
+    return flags
+
+
+cpdef tuple replaced(shaped, int axis, tuple lengths=()):
+    """A shape with one axis replaced by any number of others."""
+    shape = shape_of(shaped)
+    return shape[:axis] + lengths + shape[axis + 1 :]
+
+
+def broadcast(function, str names, tuple operands, /):
+    """The common shape, or an operand that has it. `names` has a word for each."""
+    cdef npy_intp[MAX_AXES] room
+    # The common lengths grow towards the front.
+    cdef npy_intp* end = &room[0] + <int>MAX_AXES
+    cdef npy_intp* common
+    cdef int ndim = 0
+    cdef bint is_widened, is_whole
+    cdef Dims dims
+    whole = ()
+    for operand in operands:
+        read_dims(&dims, operand)
+        is_widened, is_whole = dims.ndim > ndim, dims.ndim >= ndim
+        common = end - dims.ndim
+        for axis in range(dims.ndim):
+            if axis < dims.ndim - ndim or common[axis] == 1 != dims.lengths[axis]:
+                common[axis], is_widened = dims.lengths[axis], True
+            elif dims.lengths[axis] != common[axis]:
+                if dims.lengths[axis] != 1:
+                    seen = ", ".join([f"{n} {shape_of(o)}" for n, o in zip(names.split(), operands)])
+                    raise ValueError(
+                        f"{function}: operands could not be broadcast together with shapes {seen}"
+                    )
+                is_whole = False
+        ndim = max(ndim, dims.ndim)
+        if is_widened:
+            whole = operand if is_whole else None
+    return _new_shape(function, ndim, end - ndim) if whole is None else whole
+
+
+def require_broadcast_to(function, name, shaped, target, /):
+    cdef Dims own, whole
+    read_dims(&own, shaped)
+    read_dims(&whole, target)
+    cdef int added = whole.ndim - own.ndim
+    for axis in range(own.ndim):
+        if added < 0 or own.lengths[axis] not in (1, whole.lengths[added + axis]):
+            raise ValueError(
+                f"{function}: could not broadcast {name} from shape {shape_of(shaped)} to "
+                f"{shape_of(target)}"
+            )
+
+
+cpdef void require_shape(function, name, shaped, expected) except *:
+    own, expected = shape_of(shaped), shape_of(expected)
+    if own != expected:
+        raise ValueError(f"{function}: {name} has the wrong shape: {own}, expected {expected}")
+
+
+cpdef selected(PackedMask bits, shaped):
+    """How many places `bits` selects when broadcast to that shape."""
+    cdef Py_ssize_t size = size_of(shaped)
+    if size == 0:
+        return 0
+    count = (<object>bits).count
+    return count if size == bits.size else count * (size // bits.size)
+
+
+def require_selection(function, out_grad, PackedMask bits, shaped, size, /):
+    """`out_grad` has an element for each that `masked_select` gave."""
+    cdef Dims dims
+    read_dims(&dims, out_grad)
+    length = selected(bits, shaped) if size is None else fixed_size(function, size)
+    if dims.ndim != 1 or dims.lengths[0] != <Py_ssize_t>length:
+        reason = "the mask selects" if size is None else "size is"
+        raise ValueError(f"{function}: out_grad has shape {out_grad.shape}, but {reason} {length}")
+
+
+def require_enough(function, source, PackedMask bits, shaped, /):
+    # The first test spares a GPU the wait for the count.
+    if size_of(source) < size_of(shaped) and size_of(source) < selected(bits, shaped):
+        raise ValueError(
+            f"{function}: source has {size_of(source)} elements, but the mask selects "
+            f"{selected(bits, shaped)}"
+        )
+
+
+def along_axis(Call call, condition, a, axis, bint is_cut, /):
+    """The condition of `compress` as bits, the shape of `a` they broadcast to, and what they select.
+
+    With `is_cut`, that shape leaves out the slices beyond a short condition, which need no bits.
+    """
+    cdef tuple shape = shape_of(a) or (1,), own = shape_of(condition)
+    cdef int index = 0 if axis is None else axis_index(call, axis, len(shape))
+    if len(own) != 1:
+        raise ValueError(f"{call}: condition must be a 1-d array, got shape {own}")
+    cdef Py_ssize_t length = own[0], row = max(size_of(shape[1:]), 1) if axis is None else 1
+    if is_cut and (length + row - 1) // row < shape[index]:
+        shape = replaced(shape, index, ((length + row - 1) // row,))
+    fitted = shape if axis is None else replaced((1,) * len(shape), index, (shape[index],))
+    given = call.backend.pack(condition, True)
+    bits, count = call.backend.resize(given, fitted), given.count
+    if length > size_of(fitted) and bits.count != count:
+        raise IndexError(
+            f"{call}: condition of length {length} is true at an index that is out of bounds for "
+            f"axis {index} with size {size_of(fitted)}"
+        )
+    return bits, shape, (count,) if axis is None else replaced(shape, index, (count,))
+
+
+def stacked(function, tuple pieces, axis, /):
+    """The shape of a stack, and its new axis."""
+    cdef npy_intp[MAX_AXES + 1] lengths
+    cdef Dims first, own
+    if not pieces:
+        raise ValueError(f"{function}: need at least one array to stack")
+    read_dims(&first, pieces[0])
+    for piece in pieces:
+        read_dims(&own, piece)
+        if not _are_equal(&first, &own):
+            raise ValueError(
+                f"{function}: all input arrays must have the same shape, got "
+                f"{shape_of(pieces[0])} and {shape_of(piece)}"
+            )
+    cdef int index = axis_index(function, axis, first.ndim + 1)
+    for other in range(first.ndim):
+        lengths[other + (other >= index)] = first.lengths[other]
+    lengths[index] = len(pieces)
+    return _new_shape(function, first.ndim + 1, lengths), index
+
+
+def unstacked(function, shaped, axis, /):
+    """The axis that is taken apart, and the shape of each slice."""
+    shape = shape_of(shaped)
+    if not shape:
+        raise ValueError(f"{function}: Input array must be at least 1-d, got shape ()")
+    cdef int index = axis_index(function, axis, len(shape))
+    return index, shape[:index] + shape[index + 1 :]
+
+
+def concatenated(function, tuple pieces, axis, /):
+    """The shape of a concatenation, and its axis; None flattens."""
+    cdef npy_intp[MAX_AXES] lengths
+    cdef Dims first, own
+    cdef Py_ssize_t total = 0, place
+    if not pieces:
+        raise ValueError(f"{function}: need at least one array to concatenate")
+    if axis is None:
+        return possible(function, (sum([size_of(piece) for piece in pieces]),)), None
+    read_dims(&first, pieces[0])
+    if not first.ndim:
+        raise ValueError(f"{function}: zero-dimensional arrays cannot be concatenated")
+    if type(axis) is bool:
+        raise TypeError(f"{function}: an integer is required for the axis, got {axis}")
+    cdef int index = axis_index(function, axis, first.ndim)
+    for place in range(len(pieces)):
+        read_dims(&own, pieces[place])
+        if own.ndim != first.ndim:
+            raise ValueError(
+                f"{function}: all the input arrays must have same number of dimensions, but the "
+                f"array at index 0 has {first.ndim} dimension(s) and the array at index {place} "
+                f"has {own.ndim} dimension(s)"
+            )
+        for other in range(own.ndim):
+            lengths[other] = own.lengths[other]
+            if other != index and own.lengths[other] != first.lengths[other]:
+                raise ValueError(
+                    f"{function}: all the input array dimensions except for the concatenation "
+                    f"axis must match exactly, but along dimension {other}, the array at index 0 "
+                    f"has size {first.lengths[other]} and the array at index {place} has size "
+                    f"{own.lengths[other]}"
+                )
+        if own.lengths[index] > PY_SSIZE_T_MAX - total:
+            raise ValueError(f"{function}: the result is too big along axis {index}")
+        total += own.lengths[index]
+    lengths[index] = total
+    return _new_shape(function, first.ndim, lengths), index
