@@ -106,6 +106,7 @@ setup(
             "wraparound": False,
             "initializedcheck": False,
             "cdivision": True,
+            "infer_types": True,
             "binding": False,
             "auto_pickle": False,
             "freethreading_compatible": True,

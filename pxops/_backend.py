@@ -79,7 +79,7 @@ class Backend(Protocol):
         """Lay the pieces along `axis` of `out`. A piece that lacks that axis fills one place."""
 
     def split(self, source: Any, axis: int, outs: tuple[Any, ...], shapes: Any, /) -> None:
-        """The inverse of `join`. Where `outs` has None, a piece of that shape is skipped."""
+        """The inverse of `join`. Where `outs` has None, that shape (or one place) is skipped."""
 
     def embed(self, source: Any, diagonal: Any, out: Any, /) -> Any:
         """Zeros with `source` on a `Diagonal`, in `out` or, for None, in a new array."""

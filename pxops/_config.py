@@ -44,7 +44,7 @@ def get_num_threads() -> int:
     It is the one from `set_num_threads` or `PXOPS_NUM_THREADS`. Without those it is OpenMP's,
     within the CPU affinity and the container's quota. A build without OpenMP has 1.
     """
-    return _team.get_limit()
+    return int(_team.get_limit())
 
 
 def show_config(mode: str = "stdout") -> dict[str, Any] | None:

@@ -89,8 +89,9 @@ typedef struct {
 size_t px_available_kernels(const px_kernels **tables);
 
 /* Set by that call. It picks how loops that only read (packing, counting and comparing) go through
- * memory, which no feature flag tells: on 96 MB, four streams with prefetching are 1.3 times as fast
- * as one plain stream on Ice Lake, and 0.8 times as fast on Zen 4. It never changes a result. */
+ * memory, which no feature flag tells: on 96 MB, four streams with prefetching are 1.3 times as
+ * fast as one plain stream on Ice Lake, and 0.8 times as fast on Zen 4. It never changes a result.
+ */
 extern bool px_is_intel;
 
 #endif

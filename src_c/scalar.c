@@ -1,4 +1,5 @@
-/* The table without vectors. It has the kernels on bits and rows; the callers' loops do the rest. */
+/* The table without vectors. It has the kernels on bits and rows; the callers' loops do the rest.
+ */
 #include "kernels.h"
 #include "elementwise.h"
 

@@ -6,9 +6,9 @@
 #define EACH_WIDTH(define) define(1) define(2) define(4) define(8) define(16)
 #define BY_WIDTH(name) {name##_1, name##_2, name##_4, name##_8, name##_16}
 
-#define DEFINE_PACK(W) \
-    static void pack_##W(uint64_t *bits, const char *source, size_t n, uint64_t significant) { \
-        pack(bits, source, n, significant, W); \
+#define DEFINE_PACK(W)                                                                             \
+    static void pack_##W(uint64_t *bits, const char *source, size_t n, uint64_t significant) {     \
+        pack(bits, source, n, significant, W);                                                     \
     }
 EACH_WIDTH(DEFINE_PACK)
 
@@ -16,7 +16,7 @@ EACH_WIDTH(DEFINE_PACK)
 #include "mask_loops.h"
 #include "weave.h"
 
-#define DEFINE_MOVES(W) \
+#define DEFINE_MOVES(W)                                                                            \
     static void blend_##W(char *out, const uint64_t *bits, px_operand x, px_operand y, size_t n) { \
         blend(out, bits, x, y, n, W);                                                              \
     }                                                                                              \
@@ -43,25 +43,24 @@ EACH_WIDTH(DEFINE_PACK)
 EACH_WIDTH(DEFINE_MOVES)
 #endif
 
-const px_kernels TABLE = {
-    .name = ISA_NAME,
-    .count = count_bits,
-    .pack = BY_WIDTH(pack),
-    .indices = indices,
-    .unravel = unravel,
-    .copy_rows = copy_rows,
-    .compress_rows = compress_rows,
-    .expand_rows = expand_rows,
+const px_kernels TABLE = {.name = ISA_NAME,
+                          .count = count_bits,
+                          .pack = BY_WIDTH(pack),
+                          .indices = indices,
+                          .unravel = unravel,
+                          .copy_rows = copy_rows,
+                          .compress_rows = compress_rows,
+                          .expand_rows = expand_rows,
 #ifdef OWN_KERNELS
-    .blend = BY_WIDTH(blend),
-    .blend_by_bytes = BY_WIDTH(blend_by_bytes),
-    .compress = BY_WIDTH(compress),
-    .expand = BY_WIDTH(expand),
-    .interleave = BY_WIDTH(interleave),
-    .deinterleave = BY_WIDTH(deinterleave),
-    .gather = gather,
-    .weave = weave,
-    .strip_bytes = STRIP_BYTES,
-    OWN_KERNELS
+                          .blend = BY_WIDTH(blend),
+                          .blend_by_bytes = BY_WIDTH(blend_by_bytes),
+                          .compress = BY_WIDTH(compress),
+                          .expand = BY_WIDTH(expand),
+                          .interleave = BY_WIDTH(interleave),
+                          .deinterleave = BY_WIDTH(deinterleave),
+                          .gather = gather,
+                          .weave = weave,
+                          .strip_bytes = STRIP_BYTES,
+                          OWN_KERNELS
 #endif
 };

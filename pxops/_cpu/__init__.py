@@ -1,5 +1,7 @@
 """The CPU back end: `pxops._backend.Backend` for NumPy arrays."""
 
+# ruff: noqa: F401
+
 from pxops._cpu._blocks import copy
 from pxops._cpu._diag_embed import diagonal, embed
 from pxops._cpu._masked_select import compress, indices

@@ -3,6 +3,7 @@ from libc.stdint cimport uint64_t
 from libc.stdlib cimport llabs
 from numpy cimport ndarray, npy_intp
 
+cimport pxops._cpu._team as _team
 from pxops._cpu._team cimport Block, Kernel, Slot, Team, advance
 from pxops._cpu.core cimport Kernels, Operand
 from pxops._rules._compiled cimport MAX_AXES, Dims, Kind, read_dims
@@ -10,6 +11,9 @@ from pxops._rules._compiled cimport MAX_AXES, Dims, Kind, read_dims
 cdef enum:
     # How many members `element` has.
     MEMBERS = 8
+    ONE_BLOCK = 16384
+    # The 64-bit words in 64 of the widest elements.
+    REPEATED_WORDS = 128
 
 
 # The shape that a job runs over, with its axes from the slowest to the fastest. `axis` says which
@@ -46,7 +50,7 @@ cdef struct Input:
     Layout layout
     Slot slot
     # If it is one value: that value, as often as a vector step reads it.
-    uint64_t repeated[128]
+    uint64_t repeated[REPEATED_WORDS]
 
 
 # Where a job's blocks go: into an array of any layout, or into sums.
@@ -98,6 +102,7 @@ cdef Py_ssize_t staged(
     const Layout* layout, Py_ssize_t first, Py_ssize_t n, Slot slot, Block* block
 ) noexcept nogil
 
+cdef Operand dense_operand(ndarray array, Py_ssize_t n, Py_ssize_t width, uint64_t* spare) noexcept
 cdef void prepare(Input* source, ndarray array, const Traversal* order, Slot slot) noexcept
 cdef Operand operand(const Input* source, Py_ssize_t first, Py_ssize_t n, Block* block) noexcept nogil
 cdef void begin_target(Target* target, ndarray model) noexcept
@@ -115,6 +120,15 @@ cdef void plan_copy(Copy* job, source, ndarray out, const Traversal* order) noex
 cdef void copy_places(const Copy* job, Py_ssize_t first, Py_ssize_t end, Block* block) noexcept nogil
 cdef int copy_from(source, ndarray out, const Traversal* order, Py_ssize_t start) except -1
 cpdef void copy(ndarray source, ndarray out) except *
+
+
+cdef inline Py_ssize_t one_block(ndarray array) noexcept:
+    """Its size if it is dense and small, else 0. A kernel hands such arrays straight to its vector
+    step, since planning blocks would double the time of the call."""
+    cdef Py_ssize_t size = 1
+    for axis in range(array.ndim):
+        size *= array.shape[axis]
+    return size if size <= ONE_BLOCK and cnp.PyArray_IS_C_CONTIGUOUS(array) and not _team.is_forced else 0
 
 
 cdef inline bint next_block(const Target* target, Block* block) noexcept nogil:

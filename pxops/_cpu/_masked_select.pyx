@@ -6,9 +6,9 @@ from libc.stdint cimport int64_t, uint64_t
 from libc.string cimport memcpy
 from numpy cimport ndarray
 
-from pxops._cpu._blocks cimport MEMBERS, Layout, Traversal, begin_layout, add_axis, buffer_bytes_for
+from pxops._cpu._blocks cimport MEMBERS, ONE_BLOCK, Layout, Traversal, begin_layout, add_axis, buffer_bytes_for
 from pxops._cpu._blocks cimport copy_from, describe, describe_flat, fetch, in_c_order, is_dense, kernels
-from pxops._cpu._blocks cimport line_of, locate, long_row, member_for, room, staged, store, suits_loop
+from pxops._cpu._blocks cimport line_of, locate, long_row, member_for, one_block, room, staged, store, suits_loop
 from pxops._cpu._masks cimport HostMask, Selector, bits_of, fold_rows, rank_of, select_packed
 from pxops._cpu._team cimport BLOCK_BYTES, FIRST, TARGET, Block, Kernel, Team, Turn, Work, advance
 from pxops._cpu._team cimport buffer, grain_for, next_turn, run, run_turns
@@ -144,14 +144,18 @@ def compress(HostMask mask not None, ndarray x not None, shape, ndarray out not 
     cdef Traversal order
     in_c_order(&order, shape)
     cdef Py_ssize_t width = cnp.PyArray_ITEMSIZE(x), row = width, size = order.size
-    cdef Py_ssize_t count = mask.count * (size // mask.size if size != mask.size else 1)
+    cdef Py_ssize_t count = mask.host_count * (size // mask.size if size != mask.size else 1)
     if not count:
         return _pad(out, 0, fill)
+    if size == mask.size == one_block(x) and count == one_block(out) and kernels.compress[0] != NULL:
+        step = kernels.compress[width_index(width)]
+        step(cnp.PyArray_BYTES(out), mask.bits.words, cnp.PyArray_BYTES(x), count, size)
+        return
     selection.limit = cnp.PyArray_SIZE(out)
     if size > mask.size and count <= selection.limit and cnp.PyArray_IS_C_CONTIGUOUS(out):
         row = fold_rows(&order, mask, x)
         # Vectors pay for every element, and a selected row costs as much as ten of those.
-        if not is_kernel_width(row) and width <= 4 and row // width * mask.size <= 10 * mask.count:
+        if not is_kernel_width(row) and width <= 4 and row // width * mask.size <= 10 * mask.host_count:
             in_c_order(&order, shape)
             row = width
         selection.limit //= row // width
@@ -200,14 +204,17 @@ cdef void _list_indices(const Indices* job, Block* block) noexcept nogil:
             first //= length
 
 
-def indices(HostMask mask not None, shape, outs, ndarray fill=None, /):
+def indices(HostMask mask not None, shape, tuple outs not None, ndarray fill=None, /):
     cdef Indices job
     cdef Selection* selection = &job.selection
     in_c_order(&job.order, shape)
-    select_packed(&selection.mask, mask, &job.order)
     job.results = len(outs)
     for axis in range(job.results):
         job.outs[axis] = <int64_t*>cnp.PyArray_BYTES(outs[axis])
+    if job.results == 1 and job.order.size == mask.size <= ONE_BLOCK and 0 < mask.host_count == one_block(outs[0]):
+        kernels.indices(job.outs[0], mask.bits.words, 0, mask.host_count, mask.size)
+        return
+    select_packed(&selection.mask, mask, &job.order)
     selection.limit, selection.row = min(cnp.PyArray_SIZE(outs[0]), selection.mask.count), 0
     selection.length = BLOCK_BYTES if job.results == 1 else BLOCK_BYTES // sizeof(int64_t)
     cdef double traffic = job.order.size / 2 + 8.0 * selection.limit * job.results

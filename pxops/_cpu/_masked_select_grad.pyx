@@ -9,7 +9,7 @@ from numpy cimport ndarray
 from pxops._cpu._blocks cimport MEMBERS, Copy, Input, Layout, Target, Traversal, add_input, begin_target
 from pxops._cpu._blocks cimport copy_places, deliver, deliver_line, describe_flat, fetch, in_c_order
 from pxops._cpu._blocks cimport index_in, kernels, line_of, line_of_target, next_block, operand
-from pxops._cpu._blocks cimport plan_copy, produce, reads, room_in, staged
+from pxops._cpu._blocks cimport dense_operand, one_block, plan_copy, produce, reads, room_in, staged
 from pxops._cpu._masks cimport HostMask, Selector, bits_of, fold_rows, rank_of, select_packed
 from pxops._cpu._team cimport BLOCK_BYTES, FIRST, SECOND, Block, Kernel, Team, Turn, Work, advance
 from pxops._cpu._team cimport buffer, grain_for, next_turn, run_turns
@@ -131,7 +131,7 @@ cdef bint _expands_rows(HostMask mask, ndarray source, ndarray background, Trave
         job.row_bytes >= min(5 * width, 32)
         and cnp.PyArray_IS_C_CONTIGUOUS(out)
         and cnp.PyArray_IS_C_CONTIGUOUS(source)
-        and cnp.PyArray_SIZE(source) >= mask.count * (order.size // mask.size)
+        and cnp.PyArray_SIZE(source) >= mask.host_count * (order.size // mask.size)
     ):
         return False
     plan_copy(&job.background, background, out, order)
@@ -149,7 +149,14 @@ def expand(HostMask mask not None, ndarray source not None, ndarray background, 
     cdef Expand job
     cdef Target* target = &job.target
     cdef Traversal order
+    cdef Py_ssize_t n = one_block(out), width = cnp.PyArray_ITEMSIZE(out), count = mask.host_count
     in_c_order(&order, shape)
+    if 0 < n == order.size == mask.size and count <= one_block(source) and kernels.expand[0] != NULL:
+        rest = dense_operand(background, n, width, job.background.repeated)
+        if rest.data:
+            step = kernels.expand[width_index(width)]
+            step(cnp.PyArray_BYTES(out), mask.bits.words, cnp.PyArray_BYTES(source), rest, count, n)
+            return
     if mask.size < order.size == cnp.PyArray_SIZE(out) and _expands_rows(mask, source, background, &order, out):
         return
     select_packed(&job.mask, mask, &order)

@@ -18,7 +18,6 @@ cdef struct CountedBits:
 @cython.final
 @cython.no_gc
 cdef class HostMask(PackedMask):
-    cdef readonly Py_ssize_t count
     cdef CountedBits bits
     # What holds the words and ranks, unless they fit in here.
     cdef object storage
@@ -45,6 +44,7 @@ cdef struct Selector:
     Layout layout
 
 
+cdef const uint64_t* dense_bits(condition, Py_ssize_t n, uint64_t* spare) noexcept
 cdef int select_packed(Selector* selector, HostMask mask, const Traversal* order) except -1
 cdef object select(Selector* selector, condition, const Traversal* order)
 cdef const uint64_t* bits_at(

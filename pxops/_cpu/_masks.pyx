@@ -11,7 +11,7 @@ from libc.string cimport memcpy, memset
 from numpy cimport npy_intp
 
 from pxops._cpu._blocks cimport Input, buffer_bytes_for, describe, fetch, in_c_order, in_memory_order
-from pxops._cpu._blocks cimport is_constant, is_dense, kernels, operand, prepare, stride_along, widened
+from pxops._cpu._blocks cimport is_constant, is_dense, kernels, one_block, operand, prepare, stride_along, widened
 from pxops._cpu._team cimport BITS, BLOCK_BYTES, CONDITION, FIRST, SECOND, TARGET, Slot, Turn, Work
 from pxops._cpu._team cimport advance, buffer, fetch_add, populate, run_turns
 from pxops._cpu.core cimport PX_AT_MOST, PX_EQUAL, PX_FLOAT, PX_LESS, PX_SIGNED, PX_UNEQUAL
@@ -36,6 +36,10 @@ cdef object WORD = np.dtype(np.uint64), BYTE = np.dtype(np.uint8)
 @cython.final
 @cython.no_gc
 cdef class HostMask(PackedMask):
+    @property
+    def count(self):
+        return self.host_count
+
     @property
     def nbytes(self):
         return 8 * (self.size // 64 + self.size // SPAN + 4)
@@ -78,7 +82,7 @@ cdef HostMask _finished(HostMask mask):
     cdef Py_ssize_t spans = (mask.size + SPAN - 1) // SPAN, span
     for span in range(spans):
         mask.bits.ranks[span + 1] += mask.bits.ranks[span]
-    mask.count = mask.bits.ranks[spans]
+    mask.host_count = mask.bits.ranks[spans]
     return mask
 
 
@@ -124,6 +128,12 @@ cpdef HostMask pack(condition, bint is_whole=False):
     cdef Traversal order
     if type(condition) is HostMask:
         return <HostMask>condition
+    cdef Py_ssize_t n = one_block(<ndarray?>condition)
+    if n:
+        mask = _unwritten(shape_of(condition), n)
+        dense_bits(condition, n, mask.bits.words)
+        _count_spans(&mask.bits, 0, n)
+        return _finished(mask)
     cdef ndarray array = condition if is_whole else compact(condition)
     in_c_order(&order, array)
     return _pack_along(array, &order, shape_of(array))
@@ -202,7 +212,7 @@ def resize(HostMask mask not None, tuple shape, /):
     if order.size != mask.size:
         return _copied(<char*>mask.bits.words, (mask.size + 7) // 8, shape)
     cdef HostMask same = HostMask.__new__(HostMask)
-    same.shape, same.size, same.count = shape, mask.size, mask.count
+    same.shape, same.size, same.host_count = shape, mask.size, mask.host_count
     same.storage, same.bits = mask if mask.storage is None else mask.storage, mask.bits
     return same
 
@@ -223,7 +233,7 @@ cdef Py_ssize_t count_all(condition) except -1:
     cdef Count job
     cdef Traversal order
     if type(condition) is HostMask:
-        return (<HostMask>condition).count
+        return (<HostMask>condition).host_count
     in_memory_order(&order, <ndarray?>condition)
     if select(&job.selector, condition, &order) is not None:
         return job.selector.count

@@ -9,12 +9,13 @@ from cython.parallel cimport prange, threadid
 from libc.string cimport memcpy
 from numpy cimport ndarray, npy_intp
 
+cimport pxops._cpu._team as _team
 from pxops._cpu._blocks cimport MEMBERS, Plane, Traversal, copy, copy_plane, exported, in_memory_order
 from pxops._cpu._blocks cimport kernels, member_for, moved
 from pxops._cpu._team cimport BLOCK_BYTES, Block, Kernel, Team, Work, advance, grain_for, next_turn, run
 from pxops._cpu.core cimport bool8, complex64, complex128, element, float16, float32, float64, int32
 from pxops._cpu.core cimport PX_MAX_WOVEN, int64, is_kernel_width, prefetch, width_index
-from pxops._rules._compiled cimport MAX_AXES, Dims, kind_of, new_view, read_dims
+from pxops._rules._compiled cimport MAX_AXES, Dims, kind_of, new_view, read_dims, size_of
 
 cnp.import_array()
 
@@ -25,6 +26,7 @@ cdef enum:
     # Bands defeat the hardware's prefetching. From this size, asking for the next band is 1.3 to
     # 2.4 times as fast, as long as it fits in the cache.
     UNCACHED_BYTES = 4 << 20
+    ONE_THREAD_BYTES = 128 << 10
 
 
 cdef struct Piece:
@@ -270,7 +272,7 @@ cdef int _move_pieces(ndarray whole, int axis, tuple pieces, tuple shapes, bint 
     try:
         for index in range(len(pieces)):
             array, piece = pieces[index], &job.pieces[job.count]
-            read_dims(&dims, shapes[index] if array is None else array)
+            read_dims(&dims, array if array is not None else () if shapes is None else shapes[index])
             length = dims.lengths[axis] if dims.ndim == order.ndim else 1
             if array is None or not length:
                 pass
@@ -286,11 +288,28 @@ cdef int _move_pieces(ndarray whole, int axis, tuple pieces, tuple shapes, bint 
         PyMem_Free(job.pieces)
 
 
+cdef bint _join_runs(tuple pieces, int axis, ndarray out) except -1:
+    """Whether they are dense, few enough for one thread, and lie end to end. If so, joins them."""
+    cdef char* end = cnp.PyArray_BYTES(out)
+    cdef Py_ssize_t width = cnp.PyArray_ITEMSIZE(out), size
+    if axis or _team.is_forced or not cnp.PyArray_IS_C_CONTIGUOUS(out) or size_of(out) * width > ONE_THREAD_BYTES:
+        return False
+    for piece in pieces:
+        if not cnp.PyArray_IS_C_CONTIGUOUS(<ndarray?>piece):
+            return False
+    for piece in pieces:
+        size = size_of(piece) * width
+        memcpy(end, cnp.PyArray_BYTES(<ndarray>piece), size)
+        end += size
+    return True
+
+
 def join(tuple pieces not None, int axis, ndarray out not None, /):
-    _move_pieces(out, axis, pieces, pieces, True)
+    if not _join_runs(pieces, axis, out):
+        _move_pieces(out, axis, pieces, None, True)
 
 
-def split(ndarray source not None, int axis, tuple outs not None, tuple shapes not None, /):
+def split(ndarray source not None, int axis, tuple outs not None, tuple shapes, /):
     _move_pieces(source, axis, outs, shapes, False)
 
 

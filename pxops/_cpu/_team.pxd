@@ -51,6 +51,9 @@ cdef struct Work:
     double traffic
 
 
+# For tests: every job takes the whole team and the shortest turns.
+cdef bint is_forced
+
 cdef int run(Kernel kernel, void* job, Work work) except -1
 cdef int run_turns(Turn turn, void* job, Work work) except -1
 cdef Block* next_turn(Team* team, int thread) noexcept nogil

@@ -45,8 +45,6 @@ HAS_OPENMP = bool(PX_OPENMP)
 
 cdef Py_ssize_t _override = 0, _regions = 0
 cdef int _quota = min(quota() or PX_MAX_TEAM, PX_MAX_TEAM), _last_team_size = 0
-# For tests: every job takes the whole team and the shortest turns.
-cdef bint _is_forced = False
 # The buffers of the last small job, since asking for them costs a tenth of a small call.
 cdef int64_t _spare_memory = 0
 
@@ -79,7 +77,7 @@ cdef int run(Kernel kernel, void* job, Work work) except -1:
         return 0
     if (
         not PX_OPENMP
-        or (not _is_forced and (work.traffic < THREADED_BYTES or work.total <= work.grain))
+        or (not is_forced and (work.traffic < THREADED_BYTES or work.total <= work.grain))
         or px_stays_serial
         or _override == 1
         or px_exchange(&px_team_lock, 1)
@@ -153,7 +151,7 @@ cdef void fetch_add(Py_ssize_t* total, Py_ssize_t value) noexcept nogil:
 
 cdef Py_ssize_t grain_for(Py_ssize_t block) noexcept:
     """The grain of a job that can start anywhere, but does best on whole blocks."""
-    return min(block, 64) if _is_forced else block
+    return min(block, 64) if is_forced else block
 
 
 cdef int _limit() noexcept:
@@ -167,7 +165,7 @@ cdef int _limit() noexcept:
 cdef int _team_for(double traffic, double now) except -1:
     """Never sized to the job: libgomp ends and restarts workers whenever the size changes."""
     cdef int size
-    if _is_forced:
+    if is_forced:
         size = _limit()
     elif _is_worth_threads(traffic, now) and (traffic >= NEW_POOL_BYTES or not px_has_stale_pool()):
         size = affordable(_limit(), now)
@@ -211,7 +209,7 @@ cdef bint _run_on_team(Kernel kernel, void* job, Work work, int size, double sta
     cdef Region region = Region(kernel, job, &team, False)
     cdef Py_ssize_t own_bytes = <int>SLOTS * (work.buffer_bytes + BUFFER_GAP)
     cdef Py_ssize_t turns = TURNS_PER_THREAD * size, index
-    if not _is_forced:
+    if not is_forced:
         turns = <Py_ssize_t>min(turns, work.traffic / TURN_BYTES)
     team.size, team.total, team.memory_bytes = size, work.total, size * own_bytes
     team.turn_length = ((work.total - 1) // work.grain // turns + 1) * work.grain
@@ -236,7 +234,7 @@ cdef bint _run_on_team(Kernel kernel, void* job, Work work, int size, double sta
             else:
                 region.is_done = kernel(NULL, job, &team) == 0
         _regions += region.is_done
-        if region.is_done and not _is_forced:
+        if region.is_done and not is_forced:
             record_region(start, px_now(), _serial_seconds(&team))
         return region.is_done
     finally:
@@ -277,8 +275,8 @@ def set_serial(bint stays_serial):
 
 
 def force(bint forced):
-    global _is_forced
-    _is_forced = forced
+    global is_forced
+    is_forced = forced
 
 
 def regions():

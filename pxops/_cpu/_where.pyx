@@ -10,10 +10,12 @@ from numpy cimport ndarray
 from pxops._cpu._blocks cimport MEMBERS, Input, Target, Traversal, add_input, begin_target, deliver
 from pxops._cpu._blocks cimport deliver_line, in_c_order, in_memory_order, index_in, kernels, line_of
 from pxops._cpu._blocks cimport line_of_target, long_row, next_block, operand, produce, room_in, staged
-from pxops._cpu._masks cimport HostMask, Selector, bits_of, count_all, select
+from pxops._cpu._blocks cimport ONE_BLOCK, REPEATED_WORDS, dense_operand, one_block
+from pxops._cpu._masks cimport HostMask, Selector, bits_of, count_all, dense_bits, select
 from pxops._cpu._team cimport FIRST, SECOND, Block, Kernel, Team, is_resident, next_turn
 from pxops._cpu.core cimport bool8, complex64, complex128, element, float16, float32, float64, int32
 from pxops._cpu.core cimport Operand, int64, width_index
+from pxops._rules._compiled cimport size_of
 
 cnp.import_array()
 
@@ -114,6 +116,15 @@ cdef int _blend(condition, ndarray x, ndarray y, const Traversal* order, ndarray
 def blend(condition, ndarray x, ndarray y, shape, ndarray out not None, /):
     """Only a packed condition goes with a smaller `out`."""
     cdef Traversal order
+    cdef uint64_t[REPEATED_WORDS] one_x, one_y
+    cdef uint64_t[ONE_BLOCK >> 6] spare
+    cdef Py_ssize_t n = one_block(out), width = cnp.PyArray_ITEMSIZE(out)
+    if n and kernels.blend[0] != NULL and n == size_of(shape):
+        a, b = dense_operand(x, n, width, one_x), dense_operand(y, n, width, one_y)
+        bits = dense_bits(condition, n, spare) if a.data and b.data else NULL
+        if bits:
+            kernels.blend[width_index(width)](cnp.PyArray_BYTES(out), bits, a, b, n)
+            return
     if type(condition) is HostMask:
         in_c_order(&order, shape)
     else:

@@ -16,6 +16,17 @@ cdef uint64_t _significant_bits(ndarray array) noexcept:
     return 0x7FFFFFFFFFFFFFFFULL
 
 
+cdef const uint64_t* dense_bits(condition, Py_ssize_t n, uint64_t* spare) noexcept:
+    """The bits of a condition that is one block of n elements, else NULL."""
+    if type(condition) is HostMask:
+        return (<HostMask>condition).bits.words if (<HostMask>condition).size == n else NULL
+    if one_block(<ndarray>condition) != n:
+        return NULL
+    step = kernels.pack[width_index(cnp.PyArray_ITEMSIZE(<ndarray>condition))]
+    step(spare, cnp.PyArray_BYTES(<ndarray>condition), n, _significant_bits(<ndarray>condition))
+    return spare
+
+
 cdef void _select_truths(Selector* selector, ndarray array, const Traversal* order) noexcept:
     cdef Layout* layout = &selector.layout
     describe(layout, array, order)
@@ -28,10 +39,10 @@ cdef void _broadcast(Selector* selector, HostMask mask, const Traversal* order, 
     """`is_own` tells, for each axis of the traversal, whether the bits vary along it."""
     cdef Axis* last = selector.axes
     cdef Py_ssize_t span = mask.size, inner = order.size
-    selector.bits, selector.bytes, selector.count = mask.bits, NULL, mask.count
+    selector.bits, selector.bytes, selector.count = mask.bits, NULL, mask.host_count
     selector.buffer_bytes, selector.traffic, selector.ndim = BLOCK_BYTES, 0.125, 1
     if order.size == mask.size or not order.size:
-        last[0], selector.count = Axis(order.size, 1, 1), mask.count if order.size else 0
+        last[0], selector.count = Axis(order.size, 1, 1), mask.host_count if order.size else 0
         return
     selector.count *= order.size // mask.size
     last[0] = Axis(1, 0, 1)

@@ -5,23 +5,36 @@ cdef Py_ssize_t LONG_BLOCK = 4 * BLOCK_BYTES
 cdef uint64_t* ZERO = [0, 0]
 
 
-cdef void _repeat_constant(Input* source, Py_ssize_t n) noexcept:
-    cdef Py_ssize_t width = source.layout.width, filled = width, index
+cdef Operand _repeated(uint64_t* out, const char* value, Py_ssize_t width, Py_ssize_t n) noexcept:
+    cdef Py_ssize_t filled = width, index
     cdef uint64_t[2] halves = [0, 0]
-    if not is_constant(&source.layout):
-        return
-    memcpy(halves, source.layout.data, width)
+    memcpy(halves, value, width)
     while filled < 8:
         halves[0] |= halves[0] << 8 * filled
         filled *= 2
     for index in range((min(n, 64) * width + 15) // 16):
-        source.repeated[2 * index], source.repeated[2 * index + 1] = halves[0], halves[width == 16]
+        out[2 * index], out[2 * index + 1] = halves[0], halves[width == 16]
+    return Operand(<char*>out, 0)
+
+
+cdef Operand dense_operand(ndarray array, Py_ssize_t n, Py_ssize_t width, uint64_t* spare) noexcept:
+    """One block of n elements, or one value (zero for None) in `spare`. Any other has no data."""
+    cdef Py_ssize_t size = 1 if array is None else one_block(array)
+    cdef char* data = <char*>ZERO
+    if array is not None:
+        data = cnp.PyArray_BYTES(array)
+    if size == 1:
+        return _repeated(spare, data, width, n)
+    if size != n:
+        data = NULL
+    return Operand(data, 64 * width)
 
 
 cdef void prepare(Input* source, ndarray array, const Traversal* order, Slot slot) noexcept:
     describe(&source.layout, array, order)
     source.slot = slot
-    _repeat_constant(source, order.size)
+    if is_constant(&source.layout):
+        _repeated(source.repeated, source.layout.data, source.layout.width, order.size)
 
 
 cdef Operand operand(const Input* source, Py_ssize_t first, Py_ssize_t n, Block* block) noexcept nogil:
@@ -53,7 +66,7 @@ cdef void add_input(Target* target, Input* source, array, const Traversal* order
         begin_layout(&source.layout, <char*>ZERO, target.width)
         add_axis(&source.layout, order.size, 0)
         source.slot = slot
-        _repeat_constant(source, order.size)
+        _repeated(source.repeated, <char*>ZERO, target.width, order.size)
     else:
         prepare(source, <ndarray>array, order, slot)
         reads(target, &source.layout)

@@ -199,7 +199,7 @@ class CudaBackend(Queue):
         exchange(out, axis, pieces, pieces, join=True)
 
     def split(self, source: Any, axis: int, outs: Sequence[Any], shapes: Sequence[Any]) -> None:
-        exchange(source, axis, outs, shapes, join=False)
+        exchange(source, axis, outs, shapes or [()] * len(outs), join=False)
 
     def embed(self, source: Any, diagonal: Diagonal, out: Any) -> Any:
         if out is None:

@@ -10,7 +10,7 @@ from pxops._ops._nonzero import nonzero
 from pxops._rules import (
     Call,
     broadcast,
-    elementwise_order,
+    elementwise_output,
     is_custom,
     leave_to_numpy,
     output,
@@ -62,10 +62,9 @@ def where(
     >>> px.where([True, False, True], np.array([1, 2, 3]), 0)
     array([1, 0, 3])
     """
-    operands = condition, x, y
-    shape = broadcast(call, "condition x y", operands)
+    shape = broadcast(call, "condition x y", condition, x, y)
     x, y = promoted(call, x, y)
-    result = output(call, out, shape, x.dtype, elementwise_order(operands, shape))
+    result = elementwise_output(call, out, shape, condition, x, y)
     call.backend.blend(condition, x, y, shape, result)
     return result
 
@@ -95,7 +94,7 @@ def where_grad(
     >>> px.where_grad([True, False, True], np.ones(3), 0.0, np.array([1.0, 2.0, 4.0]))
     (array([1., 0., 4.]), array(2.))
     """
-    shape = broadcast(call, "condition x y", (condition, x, y))
+    shape = broadcast(call, "condition x y", condition, x, y)
     return _gradients(call, condition, (x, y), True, shape, out_grad, needs, out)
 
 
@@ -115,9 +114,8 @@ def masked_fill(call: Call, x: Any, mask: Any, value: Any, /, *, out: Any = None
     >>> px.masked_fill(np.array([1, 2, 3], np.int16), [False, True, False], -9999)
     array([    1, -9999,     3], dtype=int16)
     """
-    shape, dtype = broadcast(call, "x mask", (x, mask)), x.dtype
-    value = stored(call, "value", value, dtype)
-    require_broadcast_to(call, "value", value, shape)
+    shape, dtype = broadcast(call, "x mask", x, mask), x.dtype
+    value = stored(call, "value", value, dtype, shape)
     result = output(call, out, shape, dtype)
     call.backend.blend(mask, value, x, shape, result)
     return result
@@ -145,7 +143,7 @@ def masked_fill_grad(
     >>> px.masked_fill_grad(np.ones(3), [False, True, True], 0.0, np.array([1.0, 2.0, 4.0]))
     (array([1., 0., 0.]), array(6.))
     """
-    shape = broadcast(call, "x mask", (x, mask))
+    shape = broadcast(call, "x mask", x, mask)
     require_broadcast_to(call, "value", value, shape)
     return _gradients(call, mask, (x, value), False, shape, out_grad, needs, out)
 

@@ -16,8 +16,6 @@ from pxops._rules import (
     fill_of,
     output,
     possible,
-    require_broadcast_to,
-    require_kernel,
     require_output,
     require_shape,
     shape_of,
@@ -50,7 +48,6 @@ def compress(call: Call, condition: Any, a: Any, axis: Any = None, out: Any = No
         call.backend.compress(bits, a, reached, result)
         return result
     require_output(call, out, shape, target)
-    require_kernel(target)
     result = output(call, None, shape, dtype)
     # Which casts `out` allows differs between NumPy releases, so ask the installed one.
     np.empty(0, dtype).compress((), out=np.empty(0, target))
@@ -128,8 +125,8 @@ def decompress_rows(
     bits, own, dtype = call.backend.pack(mask, True), shape_of(rows), rows.dtype
     if own[:1] != (bits.count,):
         raise ValueError(f"{call}: rows has shape {own}, but the mask selects {bits.count}")
-    shape, fill = possible(call, bits.shape + own[1:]), fill_of(call, fill_value, dtype)
-    require_broadcast_to(call, "fill_value", fill, shape)
+    shape = possible(call, bits.shape + own[1:])
+    fill = fill_of(call, fill_value, dtype, shape)
     result = output(call, out, shape, dtype)
     call.backend.expand(_over_rows(call, bits, len(shape)), rows, fill, shape, result)
     return result

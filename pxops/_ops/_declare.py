@@ -6,15 +6,14 @@ import importlib
 import inspect
 from collections.abc import Callable, Sequence
 from functools import cache, partial
+from types import FunctionType
 from typing import Any
 
 from pxops import _cpu, _reference
-from pxops._backend import Backend
 from pxops._rules import Call, Dispatcher, NoKernel, Role
 
 Function = Callable[..., Any]
 
-_HOST: Backend = _cpu
 _DATA = (Role.DATA, Role.PROMOTED, Role.VALUE, Role.PIECES, Role.GAPPED)
 # A function that takes `*args` costs as much as the rest of a small call, and torch.compile traces
 # only Python's own functions. So each public one is written out with its signature.
@@ -70,14 +69,14 @@ class Operation(Dispatcher):
         self.mask_at = next(iter(self.places(Role.MASK, Role.SEARCHED)), None)
         self.rows_at = names.index(rows or enough) if rows or enough else None
         self.has_spare_rows = bool(enough)
-        self._twin: Any = getattr(_reference, self.key, None)
+        self._twin: Any = vars(_reference).get(self.key, wrapper)
         casts_to_out = like_numpy and "out" in inspect.signature(self._twin).parameters
         # The interpreter passes positional arguments faster than keywords.
         code = wrapper.__code__
-        wrapper = type(wrapper)(  # type: ignore[call-arg]
+        wrapper = FunctionType(
             code.replace(co_argcount=len(names) + 1, co_kwonlyargcount=0), wrapper.__globals__
         )
-        call = Call(name or self.key, _HOST)
+        call = Call(name or self.key, _cpu)
         super().__init__(
             call, wrapper, names, self.roles, in_place.split(), like_numpy, casts_to_out
         )

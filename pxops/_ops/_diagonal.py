@@ -12,7 +12,6 @@ from pxops._rules import (
     embedded,
     embedding,
     output,
-    require_kernel,
     require_output,
     require_shape,
     view,
@@ -34,7 +33,9 @@ def diag_embed(
            [0, 0, 4],
            [0, 0, 0]])
     """
-    return _embed(call, x, embedding(call, x, offset, dim1, dim2), out)
+    place = embedding(call, x, offset, dim1, dim2)
+    require_output(call, out, place, x.dtype)
+    return call.backend.embed(x, place, out)
 
 
 @op(data="out_grad", transpose=lambda s, grad, _: diag_embed(grad, s.offset, s.dim1, s.dim2))
@@ -97,14 +98,8 @@ def diagonal_grad(
     """
     place = diagonal_of(call, a, offset, axis1, axis2)
     require_shape(call, "out_grad", out_grad, place.view_shape)
-    return _embed(call, out_grad, place, out)
-
-
-def _embed(call: Call, source: Any, place: Diagonal, out: Any) -> Any:
-    if out is not None:
-        require_output(call, out, place.shape, source.dtype)
-    require_kernel(source.dtype)
-    return call.backend.embed(source, place, out)
+    require_output(call, out, place, out_grad.dtype)
+    return call.backend.embed(out_grad, place, out)
 
 
 def _extract(call: Call, source: Any, place: Diagonal, out: Any) -> Any:

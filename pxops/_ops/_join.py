@@ -15,12 +15,14 @@ from pxops._rules import (
     fill_of,
     flattened,
     in_one_dtype,
-    joined_order,
+    joined_output,
+    joined_shape,
     output,
     outputs,
     require_shape,
     shape_of,
     size_of,
+    slice_outputs,
     stacked,
     unstacked,
     view,
@@ -50,9 +52,9 @@ def stack(
            [2, 4]])
     """
     arrays = tuple(arrays)
-    shape, index = stacked(call, arrays, axis)
-    pieces, dtype = in_one_dtype(call, arrays, out, dtype, casting)
-    result = output(call, out, shape, dtype, joined_order(arrays, shape, index))
+    index = stacked(call, arrays, axis)
+    pieces = in_one_dtype(call, arrays, out, dtype, casting)
+    result = joined_output(call, out, pieces, index, True)
     call.backend.join(pieces, index, result)
     return result
 
@@ -68,10 +70,9 @@ def stack_grad(
     >>> px.stack_grad(np.array([[1, 3], [2, 4]]), axis=-1)
     (array([1, 2]), array([3, 4]))
     """
-    index, shape = unstacked(call, out_grad, axis)
-    shapes = (shape,) * out_grad.shape[index]
-    results = outputs(call, out, shapes, out_grad.dtype, needs)
-    call.backend.split(out_grad, index, results, shapes)
+    index = unstacked(call, out_grad, axis)
+    results = slice_outputs(call, out, out_grad, index, needs)
+    call.backend.split(out_grad, index, results, None)
     return results
 
 
@@ -84,7 +85,7 @@ def unstack(call: Call, x: Any, /, *, axis: Any = 0, copy: bool = False) -> Any:
     """
     if copy:
         return stack_grad.operation.wrapper(call, x, axis, None, None)  # type: ignore[attr-defined]
-    return call.backend.slices(x, unstacked(call, x, axis)[0])
+    return call.backend.slices(x, unstacked(call, x, axis))
 
 
 @op(gapped="out_grads", transpose=lambda s, grad, needs: stack_grad(grad, s.axis, needs=needs))
@@ -98,12 +99,12 @@ def unstack_grad(call: Call, out_grads: Any, /, axis: Any = 0, *, out: Any = Non
     grads = tuple(out_grads)
     if not (given := tuple([grad for grad in grads if grad is not None])):
         raise ValueError(f"{call}: out_grads holds no array, so the shape is unknown")
-    shape, index = stacked(call, tuple([given[0] if g is None else g for g in grads]), axis)
-    pieces, dtype = in_one_dtype(call, given)
-    result = output(call, out, shape, dtype)
+    models = tuple([given[0] if grad is None else grad for grad in grads])
+    index, pieces = stacked(call, models, axis), in_one_dtype(call, given)
+    result = output(call, out, joined_shape(call, models, index, True), pieces[0].dtype)
     if len(given) < len(grads):
         own, rest = given[0].shape, iter(pieces)
-        zeros = view(fill_of(call, 0, dtype), own, (0,) * len(own))
+        zeros = view(fill_of(call, 0, result.dtype), own, (0,) * len(own))
         pieces = tuple([zeros if grad is None else next(rest) for grad in grads])
     call.backend.join(pieces, index, result)
     return result
@@ -130,17 +131,15 @@ def concatenate(
     array([1, 2, 3])
     """
     arrays = tuple(arrays)
-    shape, index = concatenated(call, arrays, axis)
+    index = concatenated(call, arrays, axis)
     if index is None and PythonNumber in map(type, arrays):
         # NumPy promotes them weakly.
         raise NoKernel("Python numbers")
-    pieces, dtype = in_one_dtype(call, arrays, out, dtype, casting)
+    pieces = in_one_dtype(call, arrays, out, dtype, casting)
+    result = joined_output(call, out, pieces, index, False)
     if index is not None:
-        result = output(call, out, shape, dtype, joined_order(arrays, shape, index))
         call.backend.join(pieces, index, result)
-        return result
-    result = output(call, out, shape, dtype)
-    if flat := flattened(pieces):
+    elif flat := flattened(pieces):
         call.backend.join(flat, 0, result)
     else:
         for piece, part in zip(pieces, _flat_parts(result, pieces), strict=True):
@@ -158,8 +157,8 @@ def concatenate_grad(
     (array([5, 6]), array([7]))
     """
     arrays = tuple(arrays)
-    shape, index = concatenated(call, arrays, axis)
-    require_shape(call, "out_grad", out_grad, shape)
+    index = concatenated(call, arrays, axis)
+    require_shape(call, "out_grad", out_grad, joined_shape(call, arrays, index, False))
     results = outputs(call, out, arrays, out_grad.dtype, needs)
     if index is not None:
         call.backend.split(out_grad, index, results, arrays)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from pxops._ops._declare import op
-from pxops._rules import Call, counts_output, output, padding, require_searchable, selected
+from pxops._rules import Call, counts_output, padding, selection_output
 
 __all__ = ["count_nonzero", "flatnonzero", "nonzero"]
 
@@ -21,14 +21,12 @@ def nonzero(call: Call, a: Any) -> Any:
     >>> px.nonzero(np.array([[0, 5], [7, 0]]))
     (array([0, 1]), array([1, 0]))
     """
-    require_searchable(a)
     if not (shape := a.shape):
         raise ValueError(
             f"{call}: Calling nonzero on 0d arrays is not allowed. Use np.atleast_1d(a) instead"
         )
     bits = call.backend.pack(a)
-    length = (selected(bits, shape),)
-    result = tuple([output(call, None, length, _INDEX) for _ in shape])
+    result = tuple([selection_output(call, None, bits, shape, None, _INDEX) for _ in shape])
     call.backend.indices(bits, shape, result)
     return result
 
@@ -45,9 +43,8 @@ def flatnonzero(call: Call, a: Any, *, size: Any = None, fill_value: Any = 0) ->
     fill = None
     if size is not None:
         size, fill = padding(call, size, fill_value, _INDEX)
-    require_searchable(a)
     bits = call.backend.pack(a)
-    result = output(call, None, (selected(bits, a) if size is None else size,), _INDEX)
+    result = selection_output(call, None, bits, a, size, _INDEX)
     call.backend.indices(bits, a, (result,), fill)
     return result
 
@@ -59,7 +56,6 @@ def count_nonzero(call: Call, a: Any, axis: Any = None, *, keepdims: bool = Fals
     >>> px.count_nonzero(np.array([[0, 5], [7, 9]]), axis=0)
     array([1, 2])
     """
-    require_searchable(a)
     if axis is None and not keepdims:
         return call.backend.count(a, None)
     result, with_all_axes = counts_output(call, a, axis, keepdims)

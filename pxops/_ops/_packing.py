@@ -26,13 +26,13 @@ def pack(call: Call, condition: Any) -> Any:
 @op(name="Mask.compare", compared="x value")
 def compare(call: Call, x: Any, operator: Any, value: Any) -> Any:
     test = comparison(call, x, operator, "value", value)
-    return call.backend.compare((test,), broadcast(call, "x value", (x, value)))
+    return call.backend.compare((test,), broadcast(call, "x value", x, value))
 
 
 @op(name="Mask.between", compared="x low high", bounds=(">=", "<="))
 def between(call: Call, x: Any, low: Any, high: Any) -> Any:
     tests = comparison(call, x, ">=", "low", low), comparison(call, x, "<=", "high", high)
-    return call.backend.compare(tests, broadcast(call, "x low high", (x, low, high)))
+    return call.backend.compare(tests, broadcast(call, "x low high", x, low, high))
 
 
 @op(name="Mask.isnan", data="x")
@@ -44,7 +44,7 @@ def isnan(call: Call, x: Any) -> Any:
 
 
 def _combine(call: Call, operator: str, left: Any, right: Any) -> Any:
-    shape, backend = broadcast(call, "left right", (left, right)), call.backend
+    shape, backend = broadcast(call, "left right", left, right), call.backend
     return backend.combine(operator, backend.pack(left), backend.pack(right), shape)
 
 

@@ -14,12 +14,12 @@ from pxops._rules import (
     output,
     outputs,
     padding,
-    require_cast,
     require_enough,
     require_selection,
     require_shape,
     require_summable,
-    selected,
+    selection_output,
+    source_of,
     wanted,
 )
 
@@ -51,12 +51,10 @@ def masked_select(
     >>> px.masked_select(x, [True, False], size=3, fill_value=-1)
     array([ 1,  3, -1])
     """
-    shape, bits, fill = broadcast(call, "x mask", (x, mask)), call.backend.pack(mask), None
-    if size is None:
-        size = selected(bits, shape)
-    else:
+    shape, bits, fill = broadcast(call, "x mask", x, mask), call.backend.pack(mask), None
+    if size is not None:
         size, fill = padding(call, size, fill_value, x.dtype)
-    result = output(call, out, (size,), x.dtype)
+    result = selection_output(call, out, bits, shape, size, x.dtype)
     call.backend.compress(bits, x, shape, result, fill)
     return result
 
@@ -79,7 +77,7 @@ def masked_select_grad(
     >>> px.masked_select_grad(np.ones(3), [True, False, True], np.array([5.0, 7.0]))
     array([5., 0., 7.])
     """
-    shape, bits = broadcast(call, "x mask", (x, mask)), call.backend.pack(mask)
+    shape, bits = broadcast(call, "x mask", x, mask), call.backend.pack(mask)
     require_selection(call, out_grad, bits, shape, size)
     if shape is not x:
         require_summable(call, out_grad.dtype, (x,), (True,), shape)
@@ -105,9 +103,8 @@ def masked_scatter(call: Call, x: Any, mask: Any, source: Any, /, *, out: Any = 
     >>> px.masked_scatter(np.zeros(4), [True, False, False, True], [7, 8, 9])
     array([7., 0., 0., 8.])
     """
-    shape, dtype = broadcast(call, "x mask", (x, mask)), x.dtype
-    require_cast(call, "source", source.dtype, dtype)
-    bits = call.backend.pack(mask)
+    shape, dtype = broadcast(call, "x mask", x, mask), x.dtype
+    source, bits = source_of(call, source, dtype), call.backend.pack(mask)
     require_enough(call, source, bits, shape)
     result = output(call, out, shape, dtype)
     call.backend.expand(bits, cast(source, dtype), x, shape, result)
@@ -137,7 +134,7 @@ def masked_scatter_grad(
     >>> px.masked_scatter_grad(np.ones(2), [False, True], np.ones(3), np.array([5.0, 7.0]))
     (array([5., 0.]), array([7., 0., 0.]))
     """
-    shape, dtype = broadcast(call, "x mask", (x, mask)), out_grad.dtype
+    shape, dtype = broadcast(call, "x mask", x, mask), out_grad.dtype
     require_shape(call, "out_grad", out_grad, shape)
     needs, bits = wanted(call, needs, 2), call.backend.pack(mask)
     require_enough(call, source, bits, shape)

@@ -25,6 +25,7 @@ cdef class PackedMask:
     cdef readonly Py_ssize_t size
     # The adapter that wraps what is made from a mask on a device; None on the host.
     cdef readonly object adapter
+    cdef Py_ssize_t host_count
 
 
 cdef class Diagonal:
@@ -36,6 +37,7 @@ cdef class Diagonal:
 cdef Kind kind_of(DType dtype) noexcept
 cdef int read_other_dims(Dims* dims, shaped) except -1
 cpdef tuple shape_of(shaped)
+cpdef Py_ssize_t size_of(shaped) except -1
 cdef ndarray new_array(int ndim, const npy_intp* shape, DType dtype, const npy_intp* strides=*)
 cdef ndarray new_view(ndarray array, int ndim, npy_intp* shape, npy_intp* strides, npy_intp offset)
 cpdef compact(array)

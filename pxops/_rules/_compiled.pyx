@@ -25,6 +25,7 @@ cnp.import_array()
 
 include "arrays.pxi"
 include "dtypes.pxi"
+include "values.pxi"
 include "comparisons.pxi"
 include "shapes.pxi"
 include "diagonals.pxi"

@@ -9,13 +9,15 @@ cdef enum:
     TORCH = 8
     CUPY = 16
     DASK = 32
+    AUTOGRAD = 64
 
-cdef dict _ADAPTERS = {TORCH: "torch", CUPY: "cupy", DASK: "dask"}
+cdef dict _ADAPTERS = {TORCH: "torch", CUPY: "cupy", DASK: "dask", AUTOGRAD: "autograd"}
 # By name, so that none of these libraries is imported.
 cdef dict _BASE_CLASSES = {
     ("torch", "Tensor"): TORCH,
     ("cupy", "ndarray"): CUPY,
     ("dask", "Array"): DASK,
+    ("autograd", "Box"): AUTOGRAD,
     ("paddle", "Tensor"): PADDLE,
 }
 cdef dict _known_types = {}
@@ -81,7 +83,7 @@ cdef int _refuse_lossy(function, name, value) except -1:
     return _check_paddle(function, value) if kinds & PADDLE else 0
 
 
-cpdef as_array(Call call, name, value):
+cpdef as_array(CallBase call, name, value):
     """An argument whose data is read."""
     if isinstance(value, DeviceArray):
         return value
@@ -93,7 +95,7 @@ cpdef as_array(Call call, name, value):
     return value
 
 
-cdef _as_condition(Call call, name, value):
+cdef _as_condition(CallBase call, name, value):
     """An argument that is read by truthiness."""
     if isinstance(value, MaskBase):
         value = (<MaskBase>value)._bits

@@ -57,14 +57,21 @@ cpdef Diagonal diagonal_of(function, shaped, offset, axis1, axis2, name1="axis1"
 
 def embedding(function, shaped, offset, dim1, dim2, /):
     """The diagonal that an array of this shape becomes."""
-    cdef list lengths = list(shape_of(shaped))
-    if not lengths:
+    cdef npy_intp[MAX_AXES + 1] lengths
+    cdef Dims own
+    read_dims(&own, shaped)
+    if not own.ndim:
         raise ValueError(f"{function}: x must have at least one dimension, got shape ()")
-    place = _diagonal(function, len(lengths) + 1, offset, dim1, dim2, "dim1", "dim2")
-    side = lengths.pop() + abs(place.offset)
-    lengths.insert(min(place.axis1, place.axis2), side)
-    lengths.insert(max(place.axis1, place.axis2), side)
-    place.shape = possible(function, tuple(lengths))
+    place = _diagonal(function, own.ndim + 1, offset, dim1, dim2, "dim1", "dim2")
+    side = own.lengths[own.ndim - 1] + abs(place.offset)
+    if side > PY_SSIZE_T_MAX:
+        possible(function, (side, side))
+    for axis in range(own.ndim + 1):
+        if axis == place.axis1 or axis == place.axis2:
+            lengths[axis] = side
+        else:
+            lengths[axis] = own.lengths[axis - (axis > place.axis1) - (axis > place.axis2)]
+    place.shape = _new_shape(function, own.ndim + 1, lengths)
     return place
 
 

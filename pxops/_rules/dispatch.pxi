@@ -10,7 +10,7 @@ cpdef enum Role:
     COMPARED
     # What is stored into the result, which the wrapper converts once it knows the dtype.
     VALUE
-    # A condition or a Mask. One that is searched keeps a dtype that has no kernel.
+    # A condition or a Mask. NumPy searches one whose dtype has no kernel.
     MASK
     SEARCHED
     # Only its shape is read.
@@ -35,7 +35,7 @@ cdef bint _is_plain_setting(value) noexcept:
     return True
 
 
-cdef bint _is_operand(Role role, value) noexcept:
+cdef inline bint _is_operand(Role role, value) noexcept:
     """Whether it is on the host, and conversion would leave it as it is."""
     if role == SETTING:
         return _is_plain_setting(value)
@@ -51,12 +51,12 @@ cdef bint _is_operand(Role role, value) noexcept:
     return True
 
 
-cdef _as_piece(Call call, name, item):
+cdef _as_piece(CallBase call, name, item):
     array = as_array(call, name, item)
     return array.view(PythonNumber) if is_number(item) else array
 
 
-cdef _as_out(Call call, out):
+cdef _as_out(CallBase call, out):
     if isinstance(out, (list, tuple)):
         return tuple([_as_out(call, each) if isinstance(each, ndarray) else each for each in out])
     if type(out) is ndarray or not isinstance(out, ndarray):
@@ -65,14 +65,16 @@ cdef _as_out(Call call, out):
     return _asarray(out)
 
 
-cdef _converted(Call call, Role role, name, value):
+cdef _converted(CallBase call, Role role, name, value):
     if role == DATA or (role in (PROMOTED, COMPARED) and not is_number(value)):
         return as_array(call, name, value)
     if role == VALUE:
         _refuse_lossy(call, name, value)
     elif role == MASK or role == SEARCHED:
         value = _as_condition(call, name, value)
-        if role == MASK and type(value) is ndarray and not _is_kernel_array(value):
+        if type(value) is ndarray and not _is_kernel_array(value):
+            if role == SEARCHED:
+                raise NoKernel(value.dtype)
             return cast(value, _BOOL)
     elif role == SHAPED:
         return as_shaped(call, name, value)
@@ -99,7 +101,7 @@ cdef _private(Role role, operand):
 cdef class Dispatcher:
     """The part of a declaration that runs on every call. `_ops.Operation` documents the fields."""
 
-    cdef readonly Call call
+    cdef readonly CallBase call
     cdef readonly tuple names
     cdef readonly object wrapper
     cdef bytes roles, in_place
@@ -108,16 +110,20 @@ cdef class Dispatcher:
 
     def __init__(self, call, wrapper, names, roles, in_place, is_numpys, casts_to_out):
         self.call, self.wrapper, self.names, self.roles = call, wrapper, names, bytes(roles)
+        assert len(names) <= 7, "`are_operands` takes no more"
         self.in_place = bytes([name in in_place for name in names])
         self.out_at = names.index("out") if "out" in names else -1
         self.copy_at = names.index("copy") if "copy" in names else -1
         self.is_numpys, self.casts_to_out = is_numpys, casts_to_out
 
-    def are_operands(self, *arguments):
-        """Whether `dispatch` would hand them to the wrapper unchanged."""
-        cdef const char* roles = self.roles
-        for index in range(min(len(arguments), len(self.roles))):
-            if not _is_operand(<Role>roles[index], arguments[index]):
+    def are_operands(self, a, b=None, c=None, d=None, e=None, f=None, g=None, /):
+        """Whether `dispatch` would hand them to the wrapper unchanged. `*args` would be slower."""
+        cdef PyObject** arguments = [
+            <PyObject*>a, <PyObject*>b, <PyObject*>c, <PyObject*>d, <PyObject*>e, <PyObject*>f,
+            <PyObject*>g,
+        ]
+        for index in range(len(self.roles)):
+            if not _is_operand(<Role>(<char*>self.roles)[index], <object>arguments[index]):
                 return False
         return True
 
@@ -130,7 +136,7 @@ cdef class Dispatcher:
         for index in range(len(given)):
             if self.roles[index] >= PIECES:
                 arguments[index] = _as_sequence(self.call, self.names[index], given[index])
-        cdef int kinds = self._kinds(arguments), adapted = kinds & (TORCH | CUPY | DASK)
+        cdef int kinds = self._kinds(arguments), adapted = kinds & (TORCH | CUPY | DASK | AUTOGRAD)
         if adapted & (adapted - 1):
             names = sorted([name for kind, name in _ADAPTERS.items() if kind & adapted])
             raise TypeError(f"{self.call}: cannot mix {' and '.join(names)} arrays")
@@ -138,7 +144,7 @@ cdef class Dispatcher:
             return self.adapter(_ADAPTERS[adapted]).run(self, arguments)
         return self._apply(self.call, arguments, kinds, given)
 
-    def apply(self, Call call not None, list arguments not None):
+    def apply(self, CallBase call not None, list arguments not None):
         """Serve a call for an adapter, which has unwrapped its arrays."""
         return self._apply(call, list(arguments), self._kinds(arguments), tuple(arguments))
 
@@ -162,7 +168,7 @@ cdef class Dispatcher:
             kinds |= own
         return kinds
 
-    cdef _apply(self, Call call, list operands, int kinds, tuple given):
+    cdef _apply(self, CallBase call, list operands, int kinds, tuple given):
         cdef const char* roles = self.roles
         cdef Py_ssize_t count = len(operands), index
         out = given[self.out_at] if self.out_at >= 0 else None
@@ -175,13 +181,14 @@ cdef class Dispatcher:
         elif kinds & CUSTOM and self.is_numpys:
             items = [item for value in operands for item in listed(value) if is_custom(item)]
             return self._by_numpy(call, given, out, f"type {type(items[0]).__name__}")
-        for index in range(count):
-            operands[index] = _converted(call, <Role>roles[index], self.names[index], operands[index])
-        for index in range(count if kinds & FOREIGN else 0):
-            operands[index] = _private(<Role>roles[index], operands[index])
-        if out is not None:
-            self._protect_from_out(call, operands)
         try:
+            for index in range(count):
+                name = self.names[index]
+                operands[index] = _converted(call, <Role>roles[index], name, operands[index])
+            for index in range(count if kinds & FOREIGN else 0):
+                operands[index] = _private(<Role>roles[index], operands[index])
+            if out is not None:
+                self._protect_from_out(call, operands)
             result = self.wrapper(call, *operands)
         except NoKernel as refusal:
             reason = refusal.args[0]
@@ -191,7 +198,7 @@ cdef class Dispatcher:
             return tuple([own if own is None or o is None else o for own, o in zip(result, out)])
         return self._by_numpy(call, given, out, reason)
 
-    cdef int _protect_from_out(self, Call call, list operands) except -1:
+    cdef int _protect_from_out(self, CallBase call, list operands) except -1:
         out = operands[self.out_at]
         for index in range(len(operands)):
             if self.roles[index] in (PIECES, GAPPED):
@@ -200,7 +207,7 @@ cdef class Dispatcher:
                 operands[index] = _safe_from(call, out, operands[index], self.in_place[index])
         return 0
 
-    cdef _by_numpy(self, Call call, tuple given, out, reason):
+    cdef _by_numpy(self, CallBase call, tuple given, out, reason):
         if out is not None and self.casts_to_out:
             _writable(call, out)
         leave_to_numpy(call, reason)

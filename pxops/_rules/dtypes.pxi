@@ -63,11 +63,6 @@ cpdef void require_kernel(DType dtype) except *:
         raise NoKernel(dtype)
 
 
-def require_searchable(condition, /):
-    if not isinstance(condition, PackedMask):
-        require_kernel(_dtype_of(condition))
-
-
 cdef str _shown(DType dtype):
     return "bfloat16" if is_bfloat16(dtype) else str(dtype)
 
@@ -100,7 +95,7 @@ cpdef DType result_type(first, second):
     cdef int row = _promotion_code(first), column = _promotion_code(second)
     if row < 0 or column < 0:
         return _result_type(first, second)
-    cdef int place = row * (NUMBERS + 4) + column
+    cdef Py_ssize_t place = row * (NUMBERS + 4) + column
     if _promotions[place] is None:
         _promotions[place] = _result_type(first, second)
     return <DType>_promotions[place]
@@ -156,13 +151,13 @@ cpdef void require_cast(function, name, DType source, DType target, casting="sam
 
 
 def in_one_dtype(function, tuple pieces, out=None, dtype=None, casting="same_kind", /):
-    """The pieces of a join cast to the dtype asked for, else to their common one; and that."""
-    cdef DType target, own
-    cdef list dtypes = [_dtype_of(pieces[0])]
+    """The pieces of a join cast to the dtype asked for, else to their common one."""
+    cdef DType target, own, first = _dtype_of(pieces[0])
+    cdef tuple dtypes = (first,)
     for piece in pieces:
         own = _dtype_of(piece)
-        if own is not dtypes[0] and own not in dtypes:
-            dtypes.append(own)
+        if own is not first and own not in dtypes:
+            dtypes += (own,)
     if out is not None:
         if dtype is not None:
             raise TypeError(f"{function}: only takes `out` or `dtype` as an argument, not both")
@@ -173,63 +168,15 @@ def in_one_dtype(function, tuple pieces, out=None, dtype=None, casting="same_kin
         if target.kind in b"mM" and "[" not in (<object>target).name:
             raise NoKernel(target)
     elif len(dtypes) <= 2:
-        target = result_type(dtypes[0], dtypes[len(dtypes) - 1])
+        target = result_type(first, dtypes[len(dtypes) - 1])
     else:
         target = _result_type(*dtypes)
     require_kernel(target)
     for own in dtypes:
         require_cast(function, "array data", own, target, casting)
-    if len(dtypes) == 1 and dtypes[0] is target:
-        return pieces, target
-    return tuple([cast(piece, target) for piece in pieces]), target
-
-
-cdef ndarray _assigned(value, DType dtype):
-    """`value` as `array[...] = value` would store it, but None and text are not numbers."""
-    if is_number(value) or isinstance(value, cnp.number):
-        return _element(value, dtype)
-    seen = _asarray(value)
-    if seen.dtype.kind in "OSUT" and (dtype.kind in b"biufc" or is_bfloat16(dtype)):
-        for item in seen.flat:
-            if item is None or isinstance(item, (str, bytes)):
-                raise TypeError(f"{item!r} is not a number")
-    is_record = (<object>dtype).names is not None and isinstance(value, tuple)
-    converted = np.empty(() if is_record else seen.shape, dtype)
-    converted[...] = value
-    return converted
-
-
-cpdef stored(Call call, name, value, DType dtype):
-    """An argument that is stored into an array of `dtype`, as by assignment."""
-    if _is_array(value):
-        value = as_array(call, name, value)
-        if kind_of(_dtype_of(value)):
-            return cast(value, dtype)
-    try:
-        converted = _assigned(value, dtype)
-    except (TypeError, ValueError, OverflowError) as error:
-        kind = [k for k in (TypeError, ValueError, OverflowError) if isinstance(error, k)][0]
-        raise kind(f"{call}: cannot store {name} as {dtype}: {error}") from None
-    return as_array(call, name, converted)
-
-
-cpdef fill_of(Call call, value, DType dtype):
-    """A `fill_value`, where 0 means the zero of any dtype."""
-    if type(value) is not int or value != 0:
-        return stored(call, "fill_value", value, dtype)
-    if not kind_of(dtype):
-        return np.zeros((), dtype)
-    cdef ndarray zero = new_array(0, NULL, dtype)
-    memset(cnp.PyArray_BYTES(zero), 0, dtype.itemsize)
-    return zero
-
-
-def padding(Call call, size, fill_value, DType dtype, /):
-    """`size=`, and the `fill_value` that goes with it."""
-    size, fill = fixed_size(call, size), fill_of(call, fill_value, dtype)
-    if fill.ndim:
-        raise ValueError(f"{call}: fill_value must be a scalar, got shape {fill.shape}")
-    return size, fill
+    if len(dtypes) == 1 and first is target:
+        return pieces
+    return tuple([cast(piece, target) for piece in pieces])
 
 
 def require_summable(function, DType dtype, tuple inputs, tuple needs, whole, /):

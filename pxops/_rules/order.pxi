@@ -66,22 +66,10 @@ cdef list _vote(tuple operands, int ndim, int joined):
     return [order[ndim - 1 - turn if joined == ELEMENTWISE else turn] for turn in range(ndim)]
 
 
-cpdef list elementwise_order(tuple operands, shaped):
-    """As NumPy's iterator orders a result of that shape."""
-    cdef Dims dims
-    read_dims(&dims, shaped)
-    return _vote(operands, dims.ndim, ELEMENTWISE)
-
-
-def joined_order(tuple pieces, tuple shape, int axis, /):
-    """As `np.concatenate` and `np.stack` order theirs."""
-    return _vote(pieces, len(shape), axis)
-
-
 cdef list _counted_order(condition):
     """As `np.count_nonzero` does. It copies all but bools first, sorted by stride."""
     if isinstance(condition, PackedMask) or not size_of(condition):
         return None
     if _dtype_of(condition).kind == b"b":
-        return elementwise_order((condition,), condition)
+        return _vote((condition,), condition.ndim, ELEMENTWISE)
     return [a for _, a in sorted([(-abs(s), a) for a, s in enumerate(condition.strides)])]

@@ -3,7 +3,7 @@
 cdef object _INDEX = np.dtype(np.intp)
 
 
-cdef _writable(Call call, out):
+cdef _writable(CallBase call, out):
     if not _is_array(out):
         raise TypeError(f"{call}: out must be an array, got {type(out).__name__}")
     if isinstance(out, ndarray):
@@ -16,47 +16,91 @@ cdef _writable(Call call, out):
     return out
 
 
-cpdef void require_output(Call call, out, shaped, DType dtype) except *:
-    require_shape(call, "out", _writable(call, out), shaped)
-    own = _dtype_of(out)
-    if own is not dtype and own != dtype:
-        raise TypeError(f"{call}: out has dtype {_shown(own)}, expected {_shown(dtype)}")
+cdef int _check_output(CallBase call, out, const Dims* shape, DType dtype) except -1:
+    cdef Dims own
+    read_dims(&own, _writable(call, out))
+    if not _are_equal(&own, shape):
+        refuse_shape(call, "out", shape_of(out), _as_tuple(shape.ndim, shape.lengths))
+    seen = _dtype_of(out)
+    if seen is not dtype and seen != dtype:
+        raise TypeError(f"{call}: out has dtype {_shown(seen)}, expected {_shown(dtype)}")
+    return 0
 
 
-cdef _empty(Call call, shaped, DType dtype, list order):
+cdef _new(CallBase call, const Dims* shape, DType dtype, list order):
     cdef npy_intp[MAX_AXES] strides
     cdef size_t step = dtype.itemsize
     cdef ndarray array
-    cdef Dims dims
     cdef int axis
-    if not call.is_on_host:
-        return call.backend.empty(shape_of(shaped), dtype, order)
-    read_dims(&dims, shaped)
-    if order is None or not _size(&dims):
-        array = new_array(dims.ndim, dims.lengths, dtype)
+    if order is None or not _size(shape):
+        array = new_array(shape.ndim, shape.lengths, dtype)
     else:
         for axis in reversed(order):
             strides[axis] = step
-            step *= dims.lengths[axis]
-        array = new_array(dims.ndim, dims.lengths, dtype, strides)
-    if _size(&dims) * dtype.itemsize >= PREFAULTED_BYTES:
+            step *= shape.lengths[axis]
+        array = new_array(shape.ndim, shape.lengths, dtype, strides)
+    if _size(shape) * dtype.itemsize >= PREFAULTED_BYTES:
         call.backend.prefault(array)
     return array
 
 
-cpdef output(Call call, out, shaped, DType dtype, list order=None):
-    """The array for a kernel to write: `out` if it is fit, or a new one for None."""
+cdef _output(CallBase call, out, const Dims* shape, DType dtype, list order):
     if out is not None:
-        require_output(call, out, shaped, dtype)
+        _check_output(call, out, shape, dtype)
     require_kernel(dtype)
-    return _empty(call, shaped, dtype, order) if out is None else out
+    if out is not None:
+        return out
+    if call.is_on_host:
+        return _new(call, shape, dtype, order)
+    return call.backend.empty(_as_tuple(shape.ndim, shape.lengths), dtype, order)
 
 
-def outputs(Call call, out, tuple shapes, DType dtype, needs, /):
+cpdef output(CallBase call, out, shaped, DType dtype, list order=None):
+    """The array for a kernel to write: `out` if it is fit, or a new one for None."""
+    cdef Dims shape
+    if out is None and not call.is_on_host:
+        # The very lengths, since a device's back end knows those that follow a mask's count.
+        require_kernel(dtype)
+        return call.backend.empty(shape_of(shaped), dtype, order)
+    read_dims(&shape, shaped)
+    return _output(call, out, &shape, dtype, order)
+
+
+cpdef void require_output(CallBase call, out, shaped, DType dtype) except *:
+    """As `output`, for a kernel that makes its own array."""
+    if out is None:
+        require_kernel(dtype)
+    else:
+        output(call, out, shaped, dtype)
+
+
+def selection_output(CallBase call, out, PackedMask bits, shaped, size, DType dtype, /):
+    """With an element for each that is selected, unless there is a `size`."""
+    return output(call, out, (selected(bits, shaped) if size is None else size,), dtype)
+
+
+def elementwise_output(CallBase call, out, shaped, condition, x, y, /):
+    """In the dtype of `x`, and laid out as NumPy's iterator would."""
+    cdef Dims shape
+    read_dims(&shape, shaped)
+    order = _vote((condition, x, y), shape.ndim, ELEMENTWISE) if shape.ndim > 1 else None
+    return _output(call, out, &shape, _dtype_of(x), order)
+
+
+def joined_output(CallBase call, out, tuple pieces, axis, bint is_stack, /):
+    """Laid out as by `np.concatenate` and `np.stack`."""
+    cdef Dims shape
+    _join_dims(call, &shape, pieces, axis, is_stack)
+    order = _vote(pieces, shape.ndim, axis) if shape.ndim > 1 + is_stack else None
+    return _output(call, out, &shape, _dtype_of(pieces[0]), order)
+
+
+cpdef tuple outputs(CallBase call, out, tuple shapes, DType dtype, needs):
     """As `output` for several results, with None for those that are not needed."""
     cdef tuple flags = wanted(call, needs, len(shapes))
-    cdef list results = [None] * len(shapes), written = []
+    cdef list results = [None] * len(shapes), written
     cdef Py_ssize_t index
+    cdef Dims shape
     if out is not None:
         if not isinstance(out, (list, tuple)):
             raise TypeError(
@@ -65,9 +109,11 @@ def outputs(Call call, out, tuple shapes, DType dtype, needs, /):
             )
         if len(out) != len(shapes):
             raise ValueError(f"{call}: out has {len(out)} entries for {len(shapes)} results")
+        written = []
         for index in range(len(shapes)):
             if flags[index] and out[index] is not None:
-                require_output(call, out[index], shapes[index], dtype)
+                read_dims(&shape, shapes[index])
+                _check_output(call, out[index], &shape, dtype)
                 results[index] = out[index]
                 if size_of(shapes[index]):
                     written.append(out[index])
@@ -76,11 +122,21 @@ def outputs(Call call, out, tuple shapes, DType dtype, needs, /):
     require_kernel(dtype)
     for index in range(len(shapes)):
         if flags[index] and results[index] is None:
-            results[index] = _empty(call, shapes[index], dtype, None)
+            results[index] = output(call, None, shapes[index], dtype)
     return tuple(results)
 
 
-def counts_output(Call call, condition, axis, bint keepdims, /):
+def slice_outputs(CallBase call, out, array, int axis, needs, /):
+    """One for each slice of `array` along `axis`."""
+    cdef Dims whole, own
+    read_dims(&whole, array)
+    for other in range(whole.ndim - 1):
+        own.own[other] = whole.lengths[other + (other >= axis)]
+    shapes = (_as_tuple(whole.ndim - 1, own.own),) * whole.lengths[axis]
+    return outputs(call, out, shapes, _dtype_of(array), needs)
+
+
+def counts_output(CallBase call, condition, axis, bint keepdims, /):
     """A new result of `count_nonzero`, and the same with the counted axes kept at length 1."""
     cdef tuple shape = shape_of(condition), counted = reduced_axes(call, len(shape), axis)
     cdef list kept = [a for a in range(len(shape)) if keepdims or a not in counted]
@@ -88,7 +144,7 @@ def counts_output(Call call, condition, axis, bint keepdims, /):
     cdef list order = _counted_order(condition) if len(kept) > 1 else None
     if order is not None:
         order = [kept.index(a) for a in order if a in kept]
-    result = _empty(call, tuple([reduced[a] for a in kept]), _INDEX, order)
+    result = output(call, None, tuple([reduced[a] for a in kept]), _INDEX, order)
     steps = result.strides
     strides = [steps[kept.index(a)] if a in kept else 0 for a in range(len(shape))]
     return result, view(result, tuple(reduced), tuple(strides))
@@ -99,7 +155,7 @@ cpdef listed(out):
     return out if isinstance(out, (list, tuple)) else (out,)
 
 
-cdef _safe_from(Call call, out, operand, bint in_place):
+cdef _safe_from(CallBase call, out, operand, bint in_place):
     """`operand`, or a copy of it if writing `out` could change it.
 
     With `in_place`, each element is read before its own place is written, so `out` may be the
@@ -114,19 +170,21 @@ cdef _safe_from(Call call, out, operand, bint in_place):
             if not kind_of(_dtype_of(operand)):
                 return operand.copy()
             small = compact(operand)
-            copy = _empty(call, small, _dtype_of(small), None)
+            copy = output(call, None, small, _dtype_of(small))
             call.backend.copy(small, copy)
             return _broadcast_like(copy, operand)
     return operand
 
 
-cdef _delivered(Call call, result, out):
+cdef _delivered(CallBase call, result, out):
     """What NumPy made, moved into `out` if there is one."""
+    cdef Dims shape
     if out is None:
         return result
     if isinstance(result, tuple):
         return tuple([own if own is None else _delivered(call, own, o) for own, o in zip(result, out)])
     _refuse_masked(call, "out", out)
-    require_output(call, out, result.shape, result.dtype)
+    read_dims(&shape, result.shape)
+    _check_output(call, out, &shape, result.dtype)
     out[...] = result
     return out

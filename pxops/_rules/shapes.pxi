@@ -85,6 +85,7 @@ cpdef tuple possible(function, tuple shape):
 
 
 cdef tuple _new_shape(function, int ndim, const npy_intp* lengths):
+    _require_axes(ndim)
     shape = _as_tuple(ndim, lengths)
     return shape if _is_possible(ndim, lengths) else possible(function, shape)
 
@@ -156,7 +157,7 @@ cpdef tuple replaced(shaped, int axis, tuple lengths=()):
     return shape[:axis] + lengths + shape[axis + 1 :]
 
 
-def broadcast(function, str names, tuple operands, /):
+def broadcast(function, str names, first, second, third=None, /):
     """The common shape, or an operand that has it. `names` has a word for each."""
     cdef npy_intp[MAX_AXES] room
     # The common lengths grow towards the front.
@@ -166,7 +167,8 @@ def broadcast(function, str names, tuple operands, /):
     cdef bint is_widened, is_whole
     cdef Dims dims
     whole = ()
-    for operand in operands:
+    for turn in range(2 if third is None else 3):
+        operand = first if turn == 0 else second if turn == 1 else third
         read_dims(&dims, operand)
         is_widened, is_whole = dims.ndim > ndim, dims.ndim >= ndim
         common = end - dims.ndim
@@ -175,7 +177,8 @@ def broadcast(function, str names, tuple operands, /):
                 common[axis], is_widened = dims.lengths[axis], True
             elif dims.lengths[axis] != common[axis]:
                 if dims.lengths[axis] != 1:
-                    seen = ", ".join([f"{n} {shape_of(o)}" for n, o in zip(names.split(), operands)])
+                    named = zip(names.split(), (first, second, third))
+                    seen = ", ".join([f"{name} {shape_of(each)}" for name, each in named])
                     raise ValueError(
                         f"{function}: operands could not be broadcast together with shapes {seen}"
                     )
@@ -186,7 +189,7 @@ def broadcast(function, str names, tuple operands, /):
     return _new_shape(function, ndim, end - ndim) if whole is None else whole
 
 
-def require_broadcast_to(function, name, shaped, target, /):
+cpdef void require_broadcast_to(function, name, shaped, target) except *:
     cdef Dims own, whole
     read_dims(&own, shaped)
     read_dims(&whole, target)
@@ -200,9 +203,12 @@ def require_broadcast_to(function, name, shaped, target, /):
 
 
 cpdef void require_shape(function, name, shaped, expected) except *:
-    own, expected = shape_of(shaped), shape_of(expected)
-    if own != expected:
-        raise ValueError(f"{function}: {name} has the wrong shape: {own}, expected {expected}")
+    if not _have_one_shape(shaped, expected):
+        refuse_shape(function, name, shape_of(shaped), shape_of(expected))
+
+
+cpdef void refuse_shape(function, name, tuple shape, tuple expected) except *:
+    raise ValueError(f"{function}: {name} has the wrong shape: {shape}, expected {expected}")
 
 
 cpdef selected(PackedMask bits, shaped):
@@ -210,7 +216,7 @@ cpdef selected(PackedMask bits, shaped):
     cdef Py_ssize_t size = size_of(shaped)
     if size == 0:
         return 0
-    count = (<object>bits).count
+    count = bits.host_count if bits.adapter is None else (<object>bits).count
     return count if size == bits.size else count * (size // bits.size)
 
 
@@ -233,7 +239,7 @@ def require_enough(function, source, PackedMask bits, shaped, /):
         )
 
 
-def along_axis(Call call, condition, a, axis, bint is_cut, /):
+def along_axis(CallBase call, condition, a, axis, bint is_cut, /):
     """The condition of `compress` as bits, the shape of `a` they broadcast to, and what they select.
 
     With `is_cut`, that shape leaves out the slices beyond a short condition, which need no bits.
@@ -257,8 +263,7 @@ def along_axis(Call call, condition, a, axis, bint is_cut, /):
 
 
 def stacked(function, tuple pieces, axis, /):
-    """The shape of a stack, and its new axis."""
-    cdef npy_intp[MAX_AXES + 1] lengths
+    """The new axis of a stack of these."""
     cdef Dims first, own
     if not pieces:
         raise ValueError(f"{function}: need at least one array to stack")
@@ -270,31 +275,26 @@ def stacked(function, tuple pieces, axis, /):
                 f"{function}: all input arrays must have the same shape, got "
                 f"{shape_of(pieces[0])} and {shape_of(piece)}"
             )
-    cdef int index = axis_index(function, axis, first.ndim + 1)
-    for other in range(first.ndim):
-        lengths[other + (other >= index)] = first.lengths[other]
-    lengths[index] = len(pieces)
-    return _new_shape(function, first.ndim + 1, lengths), index
+    return axis_index(function, axis, first.ndim + 1)
 
 
 def unstacked(function, shaped, axis, /):
-    """The axis that is taken apart, and the shape of each slice."""
-    shape = shape_of(shaped)
-    if not shape:
+    """The axis that is taken apart."""
+    cdef Dims dims
+    read_dims(&dims, shaped)
+    if not dims.ndim:
         raise ValueError(f"{function}: Input array must be at least 1-d, got shape ()")
-    cdef int index = axis_index(function, axis, len(shape))
-    return index, shape[:index] + shape[index + 1 :]
+    return axis_index(function, axis, dims.ndim)
 
 
 def concatenated(function, tuple pieces, axis, /):
-    """The shape of a concatenation, and its axis; None flattens."""
-    cdef npy_intp[MAX_AXES] lengths
+    """The axis along which these are joined; None flattens."""
     cdef Dims first, own
-    cdef Py_ssize_t total = 0, place
+    cdef Py_ssize_t place
     if not pieces:
         raise ValueError(f"{function}: need at least one array to concatenate")
     if axis is None:
-        return possible(function, (sum([size_of(piece) for piece in pieces]),)), None
+        return None
     read_dims(&first, pieces[0])
     if not first.ndim:
         raise ValueError(f"{function}: zero-dimensional arrays cannot be concatenated")
@@ -310,7 +310,6 @@ def concatenated(function, tuple pieces, axis, /):
                 f"has {own.ndim} dimension(s)"
             )
         for other in range(own.ndim):
-            lengths[other] = own.lengths[other]
             if other != index and own.lengths[other] != first.lengths[other]:
                 raise ValueError(
                     f"{function}: all the input array dimensions except for the concatenation "
@@ -318,8 +317,31 @@ def concatenated(function, tuple pieces, axis, /):
                     f"has size {first.lengths[other]} and the array at index {place} has size "
                     f"{own.lengths[other]}"
                 )
-        if own.lengths[index] > PY_SSIZE_T_MAX - total:
+    return index
+
+
+cdef int _join_dims(function, Dims* whole, tuple pieces, axis, bint is_stack) except -1:
+    """For pieces and an axis that `stacked` or `concatenated` has passed."""
+    cdef int index = 0 if axis is None else axis
+    cdef Py_ssize_t length, total = len(pieces) if is_stack else 0
+    cdef Dims own
+    for piece in () if is_stack else pieces:
+        read_dims(&own, piece)
+        length = _size(&own) if axis is None else own.lengths[index]
+        if length > PY_SSIZE_T_MAX - total:
             raise ValueError(f"{function}: the result is too big along axis {index}")
-        total += own.lengths[index]
-    lengths[index] = total
-    return _new_shape(function, first.ndim, lengths), index
+        total += length
+    read_dims(&own, pieces[0])
+    whole.ndim, whole.lengths = 1 if axis is None else own.ndim + is_stack, whole.own
+    for other in range(whole.ndim - is_stack if axis is not None else 0):
+        whole.own[other + (is_stack and other >= index)] = own.lengths[other]
+    whole.own[index] = total
+    if whole.ndim > MAX_AXES or not _is_possible(whole.ndim, whole.own):
+        possible(function, _as_tuple(whole.ndim, whole.own))
+    return 0
+
+
+def joined_shape(function, tuple pieces, axis, bint is_stack, /):
+    cdef Dims whole
+    _join_dims(function, &whole, pieces, axis, is_stack)
+    return _as_tuple(whole.ndim, whole.own)

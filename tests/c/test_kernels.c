@@ -1,5 +1,5 @@
-/* Each instruction set's kernels against the portable ones, at every tail length and many
- * densities. Whole buffers are compared, so a write past the end shows. */
+/* Each instruction set's kernels against the portable ones and plain loops, at every tail length
+ * and many densities. Whole buffers are compared, so a write past the end shows. */
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -20,11 +20,62 @@ static uint64_t random_word(void) {
     return state ^= state << 17;
 }
 
+/* The portable table, with plain loops for the vector steps that it lacks. */
+static px_kernels plain;
+static size_t plain_width;
+
+static const char *element(px_operand from, size_t i) {
+    return from.data + i / 64 * from.step + i % 64 * plain_width;
+}
+
+static void blend(char *out, const uint64_t *set, px_operand a, px_operand b, size_t n) {
+    for (size_t i = 0; i < n; i++)
+        memmove(out + i * plain_width, element(set[i / 64] >> i % 64 & 1 ? a : b, i), plain_width);
+}
+
+static void blend_by_bytes(char *out, const char *bytes, px_operand a, px_operand b, size_t n) {
+    for (size_t i = 0; i < n; i++)
+        memmove(out + i * plain_width, element(bytes[i] ? a : b, i), plain_width);
+}
+
+static void compress(char *out, const uint64_t *set, const char *source, size_t count, size_t n) {
+    (void)count;
+    plain.compress_rows(out, set, source, (ptrdiff_t)plain_width, plain_width, n);
+}
+
+static void expand(char *out, const uint64_t *set, const char *source, px_operand background,
+                   size_t count, size_t n) {
+    (void)count;
+    blend(out, set, background, background, n);
+    plain.expand_rows(out, set, source, plain_width, n);
+}
+
+static void interleave(char *rows, ptrdiff_t stride, char *const *columns, size_t k, size_t n) {
+    for (size_t j = 0; j < k; j++)
+        plain.copy_rows(rows + j * plain_width, stride, columns[j], plain_width, plain_width, n);
+}
+
+static void deinterleave(char *rows, ptrdiff_t stride, char *const *columns, size_t k, size_t n) {
+    for (size_t j = 0; j < k; j++)
+        plain.copy_rows(columns[j], plain_width, rows + j * plain_width, stride, plain_width, n);
+}
+
+static void use_plain_loops(size_t w) {
+    plain = *tables[0];
+    plain_width = (size_t)1 << w;
+    plain.blend[w] = blend;
+    plain.blend_by_bytes[w] = blend_by_bytes;
+    plain.compress[w] = compress;
+    plain.expand[w] = expand;
+    plain.interleave[w] = interleave;
+    plain.deinterleave[w] = deinterleave;
+}
+
 /* Runs `call` with each table as `k`, on equal noise in `out`. */
 #define SAME(call, bytes)                                                                          \
     do {                                                                                           \
         for (int side = 0; side < 2; side++) {                                                     \
-            const px_kernels *k = side ? tested : tables[0];                                       \
+            const px_kernels *k = side ? tested : &plain;                                          \
             char *out = memcpy(outs[side], y + 1, (bytes) + 128);                                  \
             call;                                                                                  \
         }                                                                                          \
@@ -135,6 +186,7 @@ int main(void) {
         for (int64_t length = 1; length < 2 * PX_UNRAVEL_LIMIT; length++)
             test_unravel(tables[isa], length);
         for (size_t w = 0; isa && w < 5; w++) {
+            use_plain_loops(w);
             for (size_t n = 0; n < MAX_N; n += n < 200 ? 1 : n < 700 ? 29 : 1111)
                 for (size_t p = 0; p < sizeof percents / sizeof *percents; p++)
                     test_masked(tables[isa], w, n, percents[p]);

@@ -24,8 +24,8 @@ def run(operation: Operation, arguments: list[Any]) -> Any:
     function = operation.call.name
     if operation.key not in _BUILDERS:
         raise TypeError(
-            "Mask: a Mask is a snapshot in memory, so making one would compute the Dask array. Pass "
-            "the lazy condition itself to the functions, or call .compute() on it first"
+            "Mask: a Mask is a snapshot in memory, so making one would compute the Dask array. "
+            "Pass the lazy condition itself to the functions, or call .compute() on it first"
         )
     if operation.out_at >= 0 and arguments[operation.out_at] is not None:
         raise TypeError(

@@ -21,7 +21,7 @@ from dask.highlevelgraph import HighLevelGraph
 
 from pxops._backend import DType, Shape
 from pxops._config import serial
-from pxops._rules import Call, as_array, as_shaped, broadcast, compact, require_shape
+from pxops._rules import Call, as_array, as_shaped, broadcast, compact, refuse_shape
 
 # The lengths of the blocks along each axis. One that Dask does not know is NaN.
 Chunks: TypeAlias = tuple[tuple[Any, ...], ...]
@@ -54,7 +54,7 @@ def require_fit(function: str, name: str, shape: Sequence[Any], expected: Sequen
     """As `require_shape`, where an unknown length fits any other."""
     pairs = zip(shape, expected, strict=False)
     if len(shape) != len(expected) or any(is_known(pair) and pair[0] != pair[1] for pair in pairs):
-        require_shape(function, name, tuple(shape), tuple(expected))
+        refuse_shape(function, name, tuple(shape), tuple(expected))
 
 
 def refuse_lazy(function: str, **values: Any) -> None:
@@ -107,7 +107,10 @@ def auto_chunks(shape: Sequence[Any], given: Sequence[Any], dtype: Any = np.floa
 
 def common_chunks(function: str, **operands: Any) -> Chunks:
     """The grid of the broadcast operands. On each axis the first of the finest ones decides."""
-    shape = broadcast(function, " ".join(operands), tuple(map(shape_of, operands.values())))
+    shape, seen = (), ""
+    for name, value in operands.items():
+        shape = broadcast(function, f"{seen or name} {name}", shape, shape_of(value))
+        seen = f"{seen}/{name}".lstrip("/")
     lengths, given = [], []
     for axis in range(-len(shape), 0):
         spanning = {

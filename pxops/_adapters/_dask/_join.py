@@ -27,7 +27,7 @@ from pxops._adapters._dask._grid import (
     shape_of,
 )
 from pxops._adapters._dask._runs import block_sizes, flattened, in_runs, recut, unflattened
-from pxops._rules import concatenated, replaced, stacked, unstacked, wanted
+from pxops._rules import concatenated, joined_shape, replaced, stacked, unstacked, wanted
 
 
 def _pieces(function: Any, pieces: Any, dtype: Any, casting: Any) -> list[Any]:
@@ -40,7 +40,7 @@ def _pieces(function: Any, pieces: Any, dtype: Any, casting: Any) -> list[Any]:
 def _stack(function: str, pieces: Sequence[Any], axis: Any) -> Any:
     if len({tuple(is_known([n]) for n in piece.shape) for piece in pieces}) > 1:
         require_known(function, "an array", [n for piece in pieces for n in piece.shape])
-    _, index = stacked(function, tuple(map(shape_of, pieces)), axis)
+    index = stacked(function, tuple(map(shape_of, pieces)), axis)
     chunks = common_chunks(function, **{f"arrays[{i}]": piece for i, piece in enumerate(pieces)})
     pieces = [on_grid(piece, chunks) for piece in pieces]
     if is_known(grid_shape(chunks)):
@@ -60,7 +60,7 @@ def stack(name: str, arrays: Any, axis: Any, dtype: Any, casting: Any) -> Any:
 
 
 def _slices(function: str, name: str, array: Any, axis: Any, needs: Any) -> tuple[Any, ...]:
-    index, _ = unstacked(function, array.shape, axis)
+    index = unstacked(function, shape_of(array), axis)
     require_known(function, name, array.chunks[index])
     return tuple(
         array[(slice(None),) * index + (i,)] if need else None
@@ -88,7 +88,7 @@ def concatenate(name: str, arrays: Any, axis: Any, dtype: Any, casting: Any) -> 
     pieces = [lazy(piece) for piece in _pieces(px.concatenate, arrays, dtype, casting)]
     if axis is None:
         return da.concatenate([flattened(name, "an array", piece) for piece in pieces])
-    _, index = concatenated(name, tuple((1,) * piece.ndim for piece in pieces), axis)
+    index = concatenated(name, tuple((1,) * piece.ndim for piece in pieces), axis)
     assert index is not None
     for piece in pieces:
         require_known(name, "an array", replaced(piece.shape, index))
@@ -99,8 +99,9 @@ def concatenate(name: str, arrays: Any, axis: Any, dtype: Any, casting: Any) -> 
 def concatenate_grad(name: str, arrays: Any, grad: Any, axis: Any, needs: Any) -> Any:
     require_known(name, "an array", [n for array in arrays for n in array.shape])
     require_known(name, "out_grad", grad.shape)
-    shape, index = concatenated(name, tuple(array.shape for array in arrays), axis)
-    require_fit(name, "out_grad", grad.shape, shape)
+    shapes = tuple(array.shape for array in arrays)
+    index = concatenated(name, shapes, axis)
+    require_fit(name, "out_grad", grad.shape, joined_shape(name, shapes, index, False))
     lengths = [prod(array.shape) if index is None else array.shape[index] for array in arrays]
     spans = pairwise(accumulate(lengths, initial=0))
     results = []
