@@ -65,17 +65,22 @@ class MaskStorage:
         self.count: int | None = None if size else 0
         # False only inside the call that makes it.
         self.is_ranked = True
+        # Whether a CUDA graph writes it anew at each replay. Its first `CudaMask` finds out.
+        self.is_replayed: bool | None = None
 
 
-def learn_counts(*masks: CudaMask) -> None:
-    """Read the counts that are not known yet, with one wait."""
+def learn_counts(*masks: CudaMask) -> list[int]:
+    """Their counts, with one wait for those that are not known."""
+    read: dict[MaskStorage, int] = {}
     if unknown := [bits for bits in masks if bits.storage.count is None]:
-        queue = unknown[0].queue
         for bits in unknown:
             bits.rank()
         places = [bits.storage.address + bits.storage.total for bits in unknown]
-        for bits, total in zip(unknown, queue.gpu.read_counts(queue.stream, *places), strict=True):
-            bits.storage.count = total
+        totals = unknown[0].queue.gpu.read_counts(unknown[0].stream, *places)
+        for bits, total in zip(unknown, totals, strict=True):
+            read[bits.storage] = total
+            bits.storage.count = None if bits.storage.is_replayed else total
+    return [read.get(bits.storage, bits.storage.count or 0) for bits in masks]
 
 
 class CudaMask(PackedMask):
@@ -86,21 +91,29 @@ class CudaMask(PackedMask):
     def __init__(self, queue: Queue, slot: int, storage: MaskStorage, shape: Shape) -> None:
         super().__init__(shape, queue.allocator.name)
         self.queue, self.slot, self.storage, self.nbytes = queue, slot, storage, storage.nbytes
+        if storage.is_replayed is None:
+            storage.is_replayed = queue.gpu.is_capturing(queue.stream)
+
+    @property
+    def stream(self) -> int:
+        """The one to wait for. A graph is replayed on the current one, not where it was made."""
+        queue = self.queue
+        return queue.allocator.stream(queue.device) if self.storage.is_replayed else queue.stream
 
     @property
     def count(self) -> int:
-        """The first read waits for the device."""
-        queue, storage = self.queue, self.storage
-        learn_counts(self)
-        assert storage.count is not None
+        """The first read waits for the device, or every read if a graph rewrites the mask."""
+        queue, count = self.queue, self.storage.count
+        if count is None:
+            [count] = learn_counts(self)
         is_in_a_call = bool(queue.owners)
         if not is_in_a_call:
-            return storage.count
+            return count
         if self.slot >= len(queue.owners) - len(queue.allocations):
             # A plan can ask a Mask argument for its count, but cannot stop halfway for another.
             queue.is_repeatable = False
-        queue.used_count = storage.count
-        return Counted(storage.count)
+        queue.used_count = count
+        return Counted(count)
 
     def rank(self) -> None:
         """Turn the groups' counts into ranks. Bits that only blend are spared this launch."""
@@ -111,4 +124,4 @@ class CudaMask(PackedMask):
 
     def tobytes(self) -> bytes:
         start = self.storage.address + self.storage.words
-        return self.queue.gpu.read_bytes(self.queue.stream, start, ceil_divide(self.size, 8))
+        return self.queue.gpu.read_bytes(self.stream, start, ceil_divide(self.size, 8))

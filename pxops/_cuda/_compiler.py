@@ -23,6 +23,8 @@ INSTALL_HINT = (
     "install the extra that matches the CUDA version of your torch or CuPy: "
     "pip install 'pxops[cuda12]' or pip install 'pxops[cuda13]'"
 )
+# The kernels' `__grid_constant__` parameters need it.
+_OLDEST_CAPABILITY = 70
 _SOURCES = Path(__file__).with_name("_kernels")
 _DIGEST_BYTES = hashlib.sha256().digest_size
 
@@ -60,14 +62,34 @@ def required(module: str) -> Any:
         raise ImportError(f"pxops needs {module} for GPU arrays; {INSTALL_HINT}") from error
 
 
+def target(capability: int) -> str:
+    """What to compile for, given a GPU's compute capability such as 90.
+
+    One that NVRTC does not know gets the newest PTX before it, which the driver compiles.
+    """
+    version = ".".join(map(str, _nvrtc_version()))
+    supported = required("cuda.bindings.nvrtc").nvrtcGetSupportedArchs()[1]
+    known = [each for each in supported if each >= _OLDEST_CAPABILITY]
+    if capability < min(known):
+        advice = "; CUDA 12 builds of torch or CuPy, with pxops[cuda12], support it"
+        raise RuntimeError(
+            f"pxops: this GPU is too old: its compute capability is {capability / 10}, and with "
+            f"NVRTC {version} the kernels need {min(known) / 10}"
+            + (advice if capability >= _OLDEST_CAPABILITY else "")
+        )
+    best = max(each for each in known if each <= capability)
+    return f"sm_{best}" if best == capability else f"compute_{best}"
+
+
 def compiled(kernel: Kernel, arch: str) -> bytes:
-    """A cubin for an architecture such as "sm_90"."""
+    """A cubin for an architecture such as "sm_90", or PTX for one such as "compute_90"."""
     _nvrtc_version()
     core = required("cuda.core")
     options = core.ProgramOptions(
         arch=arch, std="c++17", include_path=str(_SOURCES), device_as_default_execution_space=True
     )
-    return bytes(core.Program(kernel.source, "c++", options).compile("cubin").code)
+    kind = "cubin" if arch.startswith("sm_") else "ptx"
+    return bytes(core.Program(kernel.source, "c++", options).compile(kind).code)
 
 
 def cached(kernel: Kernel, arch: str) -> bytes:
@@ -78,14 +100,14 @@ def cached(kernel: Kernel, arch: str) -> bytes:
         stored = path.read_bytes()
         if stored[:_DIGEST_BYTES] == _digest(stored[_DIGEST_BYTES:]):
             return stored[_DIGEST_BYTES:]
-    cubin = compiled(kernel, arch)
+    code = compiled(kernel, arch)
     with suppress(OSError):
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         # Renaming keeps other processes from seeing half a file.
         with tempfile.NamedTemporaryFile(dir=path.parent, delete=False) as file:
-            file.write(_digest(cubin) + cubin)
+            file.write(_digest(code) + code)
         os.replace(file.name, path)
-    return cubin
+    return code
 
 
 def _cache_folder() -> Path:

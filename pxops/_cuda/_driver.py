@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import ctypes
+import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
-from pxops._cuda._compiler import Kernel, cached, required
+from pxops._cuda._compiler import Kernel, cached, required, target
 from pxops._cuda._replay import MAX_FIELDS, Context
 
 _Inbox = ctypes.c_uint64 * 2
@@ -27,6 +28,13 @@ class Gpu:
     """
 
     def __init__(self, ordinal: int) -> None:
+        # Builds for ROCm present AMD's GPUs as CUDA devices.
+        for module, flag in ("torch.version", "hip"), ("cupy.cuda.runtime", "is_hip"):
+            if getattr(sys.modules.get(module), flag, None):
+                raise RuntimeError(
+                    f"pxops has GPU kernels for CUDA only, and this {module.partition('.')[0]} is "
+                    "built for ROCm; move the arrays to the CPU"
+                )
         api = self._api = required("cuda.bindings.driver")
         try:
             _checked(api.cuInit(0))
@@ -43,7 +51,7 @@ class Gpu:
                 api.CUdevice_attribute.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR,
             )
         )
-        self._arch = f"sm_{major}{minor}"
+        self._arch = target(10 * major + minor)
         self._primary = int(_checked(api.cuDevicePrimaryCtxRetain(device)))
         entries = map(self._entry_point, (b"cuCtxGetCurrent", b"cuLaunchKernel"))
         self.context = Context(self._primary, next(entries), next(entries), self._fail)
@@ -78,13 +86,17 @@ class Gpu:
         handle = _checked(self._api.cuModuleGetFunction(module, kernel.entry.encode()))
         return self._functions.setdefault(kernel, int(handle))
 
+    def is_capturing(self, stream: int) -> bool:
+        """The legacy default stream cannot be captured."""
+        return bool(stream and _checked(self._api.cuStreamIsCapturing(stream)))
+
     def read_counts(self, stream: int, *addresses: int) -> list[int]:
         """One or two 64-bit counts, after one wait for the stream."""
         if not self.context.is_current():
             with self.made_current():
                 return self.read_counts(stream, *addresses)
         api = self._api
-        if _checked(api.cuStreamIsCapturing(stream)):
+        if self.is_capturing(stream):
             raise RuntimeError(
                 "pxops: this call has to wait for a mask's count, which a CUDA graph cannot "
                 "capture; pass size=, or a Mask whose count was read before the capture"

@@ -26,7 +26,7 @@ def nvrtc():
 def dry_run(monkeypatch):
     """A back end without memory, and the kernels that it has asked for."""
     kernels = {}
-    gpu = SimpleNamespace(function=kernels.setdefault, context=None)
+    gpu = SimpleNamespace(function=kernels.setdefault, context=None, is_capturing=bool)
     monkeypatch.setattr(_queue, "Launch", lambda *_: SimpleNamespace(run=lambda *_: None))
     monkeypatch.setattr(_queue, "gpu", lambda _: gpu)
     allocator = SimpleNamespace(
@@ -109,3 +109,60 @@ def test_a_missing_driver_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "cuda.bindings.driver", api)
     with pytest.raises(RuntimeError, match="install an NVIDIA driver"):
         _driver.Gpu(0)
+
+
+@pytest.fixture
+def old_toolkit(monkeypatch):
+    nvrtc = SimpleNamespace(nvrtcGetSupportedArchs=lambda: (0, [50, 61, 70, 75, 80, 86, 90]))
+    monkeypatch.setitem(sys.modules, "cuda.bindings.nvrtc", nvrtc)
+    monkeypatch.setattr(_compiler, "_nvrtc_version", lambda: (12, 0))
+    return nvrtc
+
+
+@pytest.mark.parametrize(
+    ("capability", "arch"), [(70, "sm_70"), (90, "sm_90"), (89, "compute_86"), (120, "compute_90")]
+)
+def test_a_gpu_that_nvrtc_does_not_know_gets_ptx(old_toolkit, capability, arch):
+    assert _compiler.target(capability) == arch
+
+
+def test_a_gpu_that_is_too_old_is_named(old_toolkit):
+    with pytest.raises(RuntimeError, match=r"too old.* 6\.1, .*need 7\.0$"):
+        _compiler.target(61)
+    old_toolkit.nvrtcGetSupportedArchs = lambda: (0, [75, 80])
+    with pytest.raises(RuntimeError, match=r"too old.* 7\.0, .*need 7\.5.*cuda12"):
+        _compiler.target(70)
+
+
+def test_every_kernel_compiles_to_ptx(nvrtc, dry_run, monkeypatch):
+    # cuda.core asks the driver whether it can load the PTX, and there may be no driver.
+    driver = pytest.importorskip("cuda.bindings.driver")
+    version = driver.CUresult.CUDA_SUCCESS, 99000
+    monkeypatch.setattr(driver, "cuDriverGetVersion", lambda: version)
+    backend, kernels = dry_run
+    use_every_kernel(backend, np.dtype("f4"))
+    for kernel in kernels:
+        assert f".entry {kernel.entry}(".encode() in _compiler.compiled(
+            kernel, _compiler.target(79)
+        )
+
+
+@pytest.mark.parametrize(
+    ("module", "flags"),
+    [("torch.version", {"hip": "6.4"}), ("cupy.cuda.runtime", {"is_hip": True})],
+)
+def test_rocm_is_named(monkeypatch, module, flags):
+    monkeypatch.setitem(sys.modules, module, SimpleNamespace(**flags))
+    with pytest.raises(RuntimeError, match=f"{module.partition('.')[0]} is built for ROCm"):
+        _driver.Gpu(0)
+
+
+@pytest.mark.parametrize(("is_captured", "counts"), [(False, [3, 3]), (True, [3, 8])])
+def test_only_a_mask_outside_a_graph_keeps_its_count(dry_run, is_captured, counts):
+    backend, _ = dry_run
+    totals = iter([3, 8])
+    backend.gpu.is_capturing = lambda _: is_captured
+    backend.gpu.read_counts = lambda *_: [next(totals)]
+    bits = backend.pack(backend.empty((9,), np.dtype(bool)))
+    backend.close()
+    assert [bits.count, bits.count] == counts

@@ -1,6 +1,7 @@
 """Streams, waits, graphs, threads, memory, and calls that follow a plan."""
 
 import gc
+import pickle
 from concurrent.futures import ThreadPoolExecutor
 
 import cases
@@ -10,6 +11,7 @@ from cases import call, noise, truths
 from gpus import check
 
 import pxops as px
+from pxops._cuda import _compiler, _driver
 from pxops._cuda._driver import Gpu
 
 
@@ -61,6 +63,28 @@ def test_a_graph_replays_on_new_values(gpu, rng):
     replay()
     gpu.synchronize()
     cases.check(results, work(x, truth, px.Mask(fixed)), to_numpy=gpu.fetch)
+
+
+def test_a_mask_made_in_a_graph_follows_each_replay(gpu):
+    x = np.arange(50_000, dtype="f4")
+    own_x, own_truth = gpu.send(x), gpu.send(x < 1)
+    with gpu.capture() as replay:
+        # The second follows the plan of the first.
+        masks = px.Mask(own_truth), px.Mask(own_truth), ~~px.Mask(own_truth)
+    for count in (7, 30_000, 0, 7):
+        own_truth[...] = gpu.send(x < count)
+        replay()
+        for mask in masks:
+            assert (mask.count, (~mask).count) == (count, x.size - count)
+            cases.check(mask.compress(own_x), x[:count], to_numpy=gpu.fetch)
+            assert np.array_equal(pickle.loads(pickle.dumps(mask)), x < count)
+
+
+def test_the_driver_loads_ptx(gpu, monkeypatch):
+    monkeypatch.setattr(_driver, "target", lambda _: _compiler.target(79))
+    device = Gpu(0)
+    with device.made_current():
+        assert device.function(_compiler.Kernel("pack.cu", "Scan", 2, 1024))
 
 
 def test_a_graph_refuses_to_wait_for_a_count(gpu):
