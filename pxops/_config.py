@@ -14,7 +14,7 @@ from pxops._cpu import _blocks, _team
 from pxops._rules import integer
 from pxops._version import __version__
 
-# Users see this table as an extension of avx2, which it shares most of its steps with.
+# `show_config` gives this table as an extension of avx2, which it shares most of its steps with.
 _AVX512 = "avx512"
 
 
@@ -42,7 +42,8 @@ def get_num_threads() -> int:
     """The thread limit now in force.
 
     It is the one from `set_num_threads` or `PXOPS_NUM_THREADS`. Without those it is OpenMP's,
-    within the CPU affinity and the container's quota. A build without OpenMP has 1.
+    within the CPU affinity and the container's quota. `OMP_THREAD_LIMIT` caps them all, and a
+    build without OpenMP has 1.
     """
     return int(_team.get_limit())
 
@@ -88,8 +89,8 @@ def serial() -> Iterator[None]:
 
 def _read_environment() -> None:
     if isa := os.environ.get("PXOPS_ISA"):
-        if isa not in _isas():
-            raise ImportError(f"PXOPS_ISA={isa!r} is not one of this CPU's: {_isas()}")
+        if isa not in (available := _blocks.available_isas()):
+            raise ImportError(f"PXOPS_ISA={isa!r} is not one of this CPU's: {available}")
         _blocks.use_isa(isa)
     if threads := os.environ.get("PXOPS_NUM_THREADS", "").strip():
         if not threads.isdecimal() or int(threads) < 1:

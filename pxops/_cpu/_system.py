@@ -1,12 +1,13 @@
-"""What Linux says about this process and its CPUs. Elsewhere nothing is known."""
+"""What Linux and the environment say about this process, its CPUs and its threads."""
 
 from __future__ import annotations
 
 import os
+import re
 import sys
 from collections.abc import Iterator
 
-_FORKED_WITHOUT_EXEC = 0x40
+_UNIT_SHIFTS = {"B": 0, "K": 10, "": 10, "M": 20, "G": 30}
 
 
 def _read(*path: str) -> str:
@@ -42,10 +43,12 @@ def quota(root: str = "/") -> int | None:
     return min(quotas, default=None)
 
 
-def was_forked() -> bool:
-    """Whether this process is a copy of its parent."""
-    fields = _read("/proc/self/stat").rpartition(")")[2].split()
-    return len(fields) > 6 and bool(int(fields[6]) & _FORKED_WITHOUT_EXEC)
+def openmp_stack_bytes() -> int:
+    """The largest stack that a variable asks an OpenMP runtime for, or 0. None of them tells."""
+    names = ("OMP_STACKSIZE", "OMP_STACKSIZE_ALL", "GOMP_STACKSIZE", "KMP_STACKSIZE")
+    found = (re.match(r"\s*\+?(\d+)\s*([BKMG]?)", os.getenv(name, "").upper()) for name in names)
+    sizes = (int(size[1]) << _UNIT_SHIFTS[size[2]] for size in found if size)
+    return min(max(sizes, default=0), sys.maxsize)
 
 
 def spare_seconds() -> float:

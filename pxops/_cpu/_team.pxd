@@ -26,18 +26,19 @@ cdef struct Block:
 
 
 cdef struct Team:
-    # Each turn is a run of blocks. With one thread, the only turn is the whole job.
+    # The threads of one call of a kernel, and how many times they must call `next_turn`.
     int size
-    Py_ssize_t turns, turn_length, total
+    Py_ssize_t turns
     char* memory
     Py_ssize_t memory_bytes
     void* lanes
     Block alone
 
 
-# Does every turn of a job. The first argument only picks a fused function's specialisation.
+# Works on a job, and may be called for it on two threads at once. The first argument only picks a
+# fused function's specialisation.
 ctypedef int (*Kernel)(void*, void* job, Team* team) except -1 nogil
-# Does one turn.
+# Works on blocks for as long as `advance` gives any, and on nothing else.
 ctypedef void (*Turn)(void* job, Block* block) noexcept nogil
 
 
@@ -58,6 +59,7 @@ cdef int run(Kernel kernel, void* job, Work work) except -1
 cdef int run_turns(Turn turn, void* job, Work work) except -1
 cdef Block* next_turn(Team* team, int thread) noexcept nogil
 cdef bint end_turn(Block* block) noexcept nogil
+cdef bint goes_on(Block* block) noexcept nogil
 cdef Py_ssize_t grain_for(Py_ssize_t block) noexcept
 cdef void fetch_add(Py_ssize_t* total, Py_ssize_t value) noexcept nogil
 cdef bint is_resident(const char* place) noexcept
@@ -65,12 +67,12 @@ cdef int populate(char* data, Py_ssize_t size) except -1
 
 
 cdef inline bint advance(Block* block, Py_ssize_t length, Py_ssize_t row=0) noexcept nogil:
-    """Go on to the turn's next block, of at most `length` places that lie within one `row`."""
+    """Go on to the thread's next block, of at most `length` places that lie within one `row`."""
     block.first += block.n
-    if block.first >= block.end:
-        return block.lane != NULL and end_turn(block)
+    if block.first >= block.end and not (block.lane != NULL and end_turn(block)):
+        return False
     block.n = min(block.end - block.first, length, row - block.first % row if row else length)
-    return True
+    return block.lane == NULL or goes_on(block)
 
 
 cdef inline char* buffer(const Block* block, Slot slot) noexcept nogil:

@@ -1,4 +1,4 @@
-# Whether threads pay at the moment.
+# How many threads a job is worth, and whether threads pay at the moment.
 #
 # A region ends at a barrier. If another process holds a worker's core, that costs a time slice of
 # milliseconds, however short the job. So each region is timed against what one thread would have
@@ -7,6 +7,12 @@
 #
 # Only the thread that holds the team lock calls these.
 
+# Every thread adds to the cost of starting and ending a job, so the best number grows as the root
+# of the work: each of n threads gets at least n times this many bytes.
+cdef double SHARE_BYTES = 192 << 10
+# libgomp ends the workers that a smaller team leaves out, and starts new ones for a larger. So
+# those that any of this many jobs has wanted stay in the team, and sit the smaller jobs out.
+cdef int POOL_JOBS = 1024
 # Waking a sleeping worker takes 50 to 100 microseconds. A job that moves fewer bytes than this
 # gains only amid a streak of calls, which keeps the workers awake.
 cdef double LONE_JOB_BYTES = 4 << 20
@@ -29,7 +35,21 @@ cdef double _credit = TRIAL_CREDIT, _debt = 0, _backoff = 0.5
 cdef double _pardoned_at = -PARDON_INTERVAL
 cdef bint _has_pardon = True
 cdef double _looked_at = 0, _spare_then = 0
-cdef int _free_cpus = 1
+cdef int _free_cpus = 1, _pool = 0, _recent_most = 0, _recent_jobs = 0
+
+
+cpdef int worthwhile(double traffic, int limit) noexcept:
+    return <int>min(limit, max(2, sqrt(traffic / SHARE_BYTES)))
+
+
+cpdef int pool_for(int size, int limit) noexcept:
+    """How many threads to keep, counting the `size` that work on this job."""
+    global _pool, _recent_most, _recent_jobs
+    _pool, _recent_most = min(max(_pool, size), limit), max(_recent_most, size)
+    _recent_jobs += 1
+    if _recent_jobs == POOL_JOBS:
+        _pool, _recent_most, _recent_jobs = min(_pool, _recent_most), 0, 0
+    return _pool
 
 
 cdef bint _is_worth_threads(double traffic, double now) noexcept:

@@ -43,7 +43,8 @@ cdef int populate(char* data, Py_ssize_t size) except -1:
         pages.head = -<size_t>data % HUGE_PAGE
         pages.tail = size - <size_t>(data + size) % HUGE_PAGE
     size += pages.head - pages.tail
-    return run_turns(<Turn>_populate, &pages, Work(size, GRAIN, BLOCK_BYTES, <double>size * <int>COST))
+    cdef Work work = Work(size, GRAIN, BLOCK_BYTES, <double>size * <int>COST)
+    return run_turns(<Turn>_populate, &pages, work)
 
 
 def prefault(cnp.ndarray array not None, /):

@@ -12,8 +12,19 @@
 #define px_team_size() 1
 #endif
 
+#define PX_MAX_TEAM 1024
+
+/* MSVC has OpenMP 2.0, which lacks it. */
+#if defined(_OPENMP) && _OPENMP >= 200805
+#define px_thread_limit omp_get_thread_limit
+#else
+#define px_thread_limit() PX_MAX_TEAM
+#endif
+
 #if defined(_OPENMP) && defined(__linux__)
 #include <sched.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 /* libomp keeps its first count. If OpenMP binds threads, the caller's affinity is only its place.
  */
@@ -23,10 +34,35 @@ static int px_allowed_cpus(void) {
         return omp_get_num_procs();
     return CPU_COUNT(&cpus);
 }
-#elif defined(_OPENMP)
+
+/* If OpenMP binds threads, each one that leads a team goes to the first place, where the main
+ * thread is. Asking for its place has that done now, and then it is given all places. */
+static void px_unbind(void) {
+    int ids[CPU_SETSIZE];
+    cpu_set_t cpus;
+    if (omp_get_place_num() < 0)
+        return;
+    CPU_ZERO(&cpus);
+    for (int place = 0; place < omp_get_num_places(); place++) {
+        omp_get_place_proc_ids(place, ids);
+        for (int i = 0; i < omp_get_place_num_procs(place); i++)
+            CPU_SET(ids[i], &cpus);
+    }
+    sched_setaffinity(0, sizeof cpus, &cpus);
+}
+
+#define px_thread_id() syscall(SYS_gettid)
+/* Linux still counts a thread, against limits too, for a moment after it has been joined. */
+#define px_is_counted(thread) (!syscall(SYS_tgkill, getpid(), thread, 0))
+#else
+#ifdef _OPENMP
 #define px_allowed_cpus omp_get_num_procs
 #else
 #define px_allowed_cpus() 1
+#endif
+#define px_unbind() ((void)0)
+#define px_thread_id() 0
+#define px_is_counted(thread) 0
 #endif
 
 #ifdef _MSC_VER
@@ -42,11 +78,6 @@ static int px_allowed_cpus(void) {
 
 static PX_THREAD_LOCAL int px_stays_serial;
 
-/* Held by the one thread that may start a region. */
-static int64_t px_team_lock;
-
-typedef void *(*px_routine)(void *);
-
 #ifdef _WIN32
 #include <windows.h>
 
@@ -59,7 +90,11 @@ static double px_now(void) {
 
 /* Windows counts it in ticks of 15 ms, which is too coarse. */
 #define px_thread_seconds() 0.0
+#define px_yield SwitchToThread
+#define px_room_for(threads, stack_bytes) (threads)
 #else
+#include <pthread.h>
+#include <sched.h>
 #include <time.h>
 
 static double px_seconds(clockid_t clock) {
@@ -70,84 +105,36 @@ static double px_seconds(clockid_t clock) {
 
 #define px_now() px_seconds(CLOCK_MONOTONIC)
 #define px_thread_seconds() px_seconds(CLOCK_THREAD_CPUTIME_ID)
-#endif
+#define px_yield sched_yield
 
-#define PX_MAX_TEAM 1024
-
-#if defined(_OPENMP) && !defined(_WIN32)
-#include <dlfcn.h>
-#include <pthread.h>
-#include <sys/syscall.h>
-#include <unistd.h>
-
-/* Whether a fork may have left the first thread with an OpenMP pool that lists workers of the
- * parent. libgomp would wait for them for ever. */
-static int px_inherited_pool;
-
-static int px_has_stale_pool(void) {
-#ifdef SYS_gettid
-    return px_inherited_pool && syscall(SYS_gettid) == getpid();
-#else
-    return px_inherited_pool;
-#endif
+static void *px_wait_at_gate(void *gate) {
+    pthread_mutex_lock(gate);
+    pthread_mutex_unlock(gate);
+    return (void *)(intptr_t)px_thread_id();
 }
 
-/* The size of this thread's last team, whose workers exist. */
-static PX_THREAD_LOCAL int px_started;
-
-/* Looked up at run time, since an older libgomp, which torch may have loaded, lacks it. */
-static int (*px_pause)(int);
-
-static PX_THREAD_LOCAL int px_pool_is_released;
-
-static void px_before_fork(void) {
-    const int pause_soft = 1;
-    px_started = 0;
-    px_pool_is_released = !px_has_stale_pool() && px_pause && !px_pause(pause_soft);
-}
-
-static void px_in_child(void) {
-    px_inherited_pool = !px_pool_is_released;
-    px_team_lock = 0;
-}
-
-static void px_watch_forks(int was_forked) {
-    Dl_info runtime;
-    void *handle = NULL;
-    if (dladdr((void *)omp_get_max_threads, &runtime))
-        handle = dlopen(runtime.dli_fname, RTLD_LAZY | RTLD_NOLOAD);
-    if (handle)
-        px_pause = (int (*)(int))dlsym(handle, "omp_pause_resource_all");
-    px_inherited_pool = was_forked;
-    pthread_atfork(px_before_fork, NULL, px_in_child);
-}
-
-static void *px_nothing(void *argument) {
-    return argument;
-}
-
-/* libgomp ends the process if it cannot start a thread, as under a memory cap. So try first. */
-static int px_startable(int team) {
-    pthread_t threads[PX_MAX_TEAM];
-    int known = px_started && !px_has_stale_pool() ? px_started : 1, count = 0;
-    int wanted = team - known + px_has_stale_pool();
-    while (count < wanted && !pthread_create(&threads[count], NULL, px_nothing, NULL))
+/* How many more threads may start. OpenMP ends the process if one cannot, so twice as many are
+ * tried first, which leaves room for whatever else starts meanwhile. One caller at a time. */
+static int px_room_for(int threads, size_t stack_bytes) {
+    static pthread_t trials[2 * PX_MAX_TEAM];
+    pthread_mutex_t gate = PTHREAD_MUTEX_INITIALIZER;
+    pthread_attr_t options;
+    int count = 0;
+    if (pthread_attr_init(&options))
+        return 0;
+    /* This refuses 0 and other small sizes, and then the default holds, as in libgomp. */
+    pthread_attr_setstacksize(&options, stack_bytes);
+    pthread_mutex_lock(&gate);
+    while (count < 2 * threads && !pthread_create(&trials[count], &options, px_wait_at_gate, &gate))
         count++;
-    for (int i = 0; i < count; i++)
-        pthread_join(threads[i], NULL);
-    if (count < wanted)
-        return known;
-    return px_started = team;
+    pthread_mutex_unlock(&gate);
+    for (int i = 0; i < count; i++) {
+        void *id = NULL;
+        pthread_join(trials[i], &id);
+        while (px_is_counted((long)id))
+            px_yield();
+    }
+    pthread_attr_destroy(&options);
+    return count / 2;
 }
-
-/* A new thread has a pool of its own. Returns whether the routine ran. */
-static int px_on_new_thread(px_routine routine, void *argument) {
-    pthread_t thread;
-    return !pthread_create(&thread, NULL, routine, argument) && !pthread_join(thread, NULL);
-}
-#else
-#define px_has_stale_pool() 0
-#define px_watch_forks(was_forked) ((void)(was_forked))
-#define px_startable(team) (team)
-#define px_on_new_thread(routine, argument) 0
 #endif

@@ -126,6 +126,7 @@ def test_python_m_info_prints_the_configuration(tmp_path):
     assert printed["isa"].strip() in px.show_config(mode="dicts")["isas"]
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="a closed pipe gives EINVAL there, not EPIPE")
 def test_a_closed_pipe_gives_no_traceback(tmp_path):
     command = [sys.executable, "-m", "pxops", "bench", *QUICK]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}

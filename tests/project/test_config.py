@@ -72,6 +72,14 @@ def test_variables_set_the_isa_and_the_threads(isa):
     assert config["avx512"] is False
 
 
+def test_avx512_can_be_asked_for_where_the_cpu_has_it():
+    if "avx512" in ISAS:
+        config = printed(CONFIG, PXOPS_ISA="avx512")
+        assert (config["isa"], config["avx512"]) == ("avx2", True)
+    else:
+        assert "PXOPS_ISA='avx512' is not" in python("import pxops", PXOPS_ISA="avx512").stderr
+
+
 @pytest.mark.parametrize(
     ("name", "value"),
     [

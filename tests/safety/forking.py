@@ -1,7 +1,12 @@
 """What the processes of test_fork.py run. Nothing imports pxops or torch before it is told to."""
 
+import builtins
+import ctypes
+import io
 import multiprocessing
+import os
 import threading
+import warnings
 
 import numpy as np
 
@@ -15,16 +20,16 @@ def pxops_is_right(_=None):
 
     x = np.arange(SIZE, dtype=np.float32)
     mask = np.arange(SIZE) % 3 == 0
-    answers, regions = [], _team.regions()
+    answers, turns = [], _team.helped_turns()
     for forced in (False, True):
-        px.set_num_threads(2 if forced else None)
+        px.set_num_threads(3 if forced else None)
         _team.force(forced)
         answers.append(np.array_equal(px.masked_select(x, mask), x[::3]))
         answers.append(np.array_equal(px.where(mask, x, 0), x * mask))
         answers.append(np.array_equal(px.stack([x, -x], -1)[:, 1], -x))
     _team.force(False)
     px.set_num_threads(None)
-    used_threads = _team.regions() > regions and _team.last_team_size() == 2
+    used_threads = _team.helped_turns() > turns and _team.last_team_size() == 3
     return all(answers) and used_threads == _team.HAS_OPENMP
 
 
@@ -83,6 +88,34 @@ def in_data_loader_workers():
     return list(loader) == [True] * 2
 
 
+def _other_library():
+    return ctypes.CDLL(os.environ["OTHER_LIBRARY"])
+
+
+def hide_the_fork(flags):
+    """As sandboxes do: /proc/self/stat cannot be read, or its flags are 0."""
+
+    def opened(path, *rest, real=builtins.open, **options):
+        if path != "/proc/self/stat":
+            return real(path, *rest, **options)
+        if flags is None:
+            raise PermissionError(path)
+        return io.BytesIO(b"1 (python) R 0 0 0 0 0 %d 0 0" % flags)
+
+    builtins.open = opened
+    return True
+
+
+def forks_without_a_warning():
+    """Python 3.12 and later warn if the process has other threads."""
+    with warnings.catch_warnings(record=True) as seen:
+        warnings.simplefilter("always")
+        if not (child := os.fork()):
+            os._exit(0)
+        os.waitpid(child, 0)
+    return not seen
+
+
 STEPS = {
     "import pxops": lambda: bool(__import__("pxops")),
     "pxops": pxops_is_right,
@@ -92,6 +125,12 @@ STEPS = {
     "grandchild": in_a_grandchild,
     "busy thread": while_another_thread_computes,
     "loader": in_data_loader_workers,
+    "other writes": lambda: _other_library().write_private() == 4,
+    "other reads": lambda: _other_library().read_private() == 4,
+    "other in a child": lambda: _in_a_child(STEPS["other writes"]),
+    "no stat": lambda: hide_the_fork(None),
+    "no flags": lambda: hide_the_fork(0),
+    "quiet fork": forks_without_a_warning,
 }
 
 

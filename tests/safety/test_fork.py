@@ -1,6 +1,7 @@
 """Child processes neither hang nor go wrong, whatever threads their parent has run."""
 
 import os
+import subprocess
 from importlib.util import find_spec
 
 import pytest
@@ -26,3 +27,52 @@ def test_after_threaded_work_in_pxops():
 )
 def test_beside_torch(steps):
     assert returned(failed_steps, *steps, "torch", "pxops") == []
+
+
+def test_our_threads_do_not_make_python_warn_of_a_fork():
+    assert returned(failed_steps, "pxops", "quiet fork", "pxops", OPENBLAS_NUM_THREADS="1") == []
+
+
+OTHER_LIBRARY = """
+static int own;
+#pragma omp threadprivate(own)
+
+int write_private(void) {
+    int count = 0;
+#pragma omp parallel num_threads(4) reduction(+ : count)
+    count += own = 1;
+    return count;
+}
+
+int read_private(void) {
+    int count = 0;
+#pragma omp parallel num_threads(4) reduction(+ : count)
+    count += own;
+    return count;
+}
+"""
+
+
+@pytest.fixture(scope="module")
+def other_library(tmp_path_factory):
+    path = tmp_path_factory.mktemp("openmp") / "other.so"
+    command = ["cc", "-fopenmp", "-shared", "-fPIC", "-xc", "-", "-o", path]
+    try:
+        subprocess.run(command, input=OTHER_LIBRARY, text=True, check=True)
+    except (OSError, subprocess.CalledProcessError):
+        pytest.skip("needs a C compiler with OpenMP")
+    return str(path)
+
+
+@pytest.mark.parametrize(
+    "steps",
+    [
+        ("other writes", "import pxops", "fork", "other reads", "pxops", "fork", "other reads"),
+        ("pxops", "other in a child"),
+        ("other writes", "no stat", "fork", "grandchild"),
+        ("other writes", "no flags", "fork", "grandchild"),
+    ],
+    ids=["its data stays", "it runs in a child", "stat is unreadable", "the flags are 0"],
+)
+def test_beside_another_user_of_openmp(other_library, steps):
+    assert returned(failed_steps, *steps, OTHER_LIBRARY=other_library) == []

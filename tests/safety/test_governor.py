@@ -1,5 +1,6 @@
 """When threads are used, on a made-up clock. Each child starts with a new governor."""
 
+import pytest
 from children import returned
 
 from pxops._cpu import _team
@@ -60,3 +61,44 @@ def test_load_costs_little():
     assert returned(under_load)[1] < 1.02
     assert returned(under_fitful_load)[1] < 1.1
     assert returned(with_seconds_between_calls)[1] < 1.1
+
+
+KIB, MIB = 2**10, 2**20
+
+
+@pytest.mark.parametrize(
+    ("traffic", "limit", "threads"),
+    [
+        (384 * KIB, 16, 2),
+        (13 * 256 * KIB, 16, 4),  # `where` on 256K float32
+        (13 * MIB, 16, 8),
+        (13 * MIB, 2, 2),
+        (13 * MIB, 128, 8),
+        (13 * 16 * MIB, 16, 16),
+        (1e30, 128, 128),
+    ],
+)
+def test_the_team_fits_the_job(traffic, limit, threads):
+    assert _team.worthwhile(traffic, limit) == threads
+
+
+def test_each_thread_has_a_share_that_grows_with_the_team():
+    traffics = [384 * KIB * 1.1**step for step in range(150)]
+    sizes = [_team.worthwhile(traffic, 64) for traffic in traffics]
+    assert sizes == sorted(sizes)
+    assert all(t / n >= n * 96 * KIB for t, n in zip(traffics, sizes, strict=True))
+
+
+def pools(jobs):
+    return [_team.pool_for(size, limit) for size, limit, times in jobs for _ in range(times)]
+
+
+def test_workers_are_kept_while_any_recent_job_wants_them():
+    assert set(returned(pools, [(8, 16, 1), (3, 16, 500)] * 10)) == {8}
+    after_a_large_job = returned(pools, [(16, 16, 1), (3, 16, 3000)])
+    assert after_a_large_job == sorted(after_a_large_job, reverse=True)
+    assert (after_a_large_job[1000], after_a_large_job[-1]) == (16, 3)
+
+
+def test_no_more_workers_are_kept_than_the_limit_allows():
+    assert returned(pools, [(16, 16, 1), (3, 4, 1), (9, 16, 1)]) == [16, 4, 9]

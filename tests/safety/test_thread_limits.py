@@ -3,12 +3,13 @@
 import os
 import sys
 import threading
+import time
 from importlib.util import find_spec
 
 import cases
 import numpy as np
 import pytest
-from children import printed, returned
+from children import UNDER_ASAN, printed, returned
 from paths import FORCED, running, team_of
 
 import pxops as px
@@ -50,6 +51,17 @@ def test_omp_num_threads():
     assert returned(limit_and_team, OMP_NUM_THREADS="1") == (1, 1)
     limit, team = returned(limit_and_team, OMP_NUM_THREADS=str(cores() + 5))
     assert team <= limit == cores()
+
+
+def with_our_limit(threads):
+    px.set_num_threads(threads)
+    return limit_and_team()
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="MSVC's OpenMP has no such limit")
+def test_omp_thread_limit_caps_every_other():
+    assert returned(with_our_limit, None, OMP_THREAD_LIMIT="1") == (1, 1)
+    assert returned(with_our_limit, 8, OMP_THREAD_LIMIT="3") == (3, 3)
 
 
 def test_threadpoolctl():
@@ -111,6 +123,123 @@ def team_of_a_large_call():
 
 def test_the_first_large_call_uses_threads():
     assert returned(team_of_a_large_call) == 2
+
+
+def threads_now():
+    return set(os.listdir("/proc/self/task"))
+
+
+def teams_of_jobs():
+    """Also whether the same workers serve jobs of several sizes."""
+    px.set_num_threads(16)
+    # With more threads than cores, the governor would soon step in.
+    _team.spare_seconds = lambda: 1000 * time.monotonic()
+    x, teams, threads = np.ones(2**22, np.float32), [], []
+    for size in (2**22, 2**19, 2**20, 2**22):
+        out = np.ones(2 * size, np.float32)
+        while (team := team_of(px.concatenate, [x[:size], x[:size]], 0, out)) == 1:
+            pass
+        teams.append(team)
+        threads.append(threads_now())
+    return teams, threads[-1] >= threads[0]
+
+
+@on_linux
+def test_jobs_get_teams_of_their_size_from_one_set_of_workers():
+    assert returned(teams_of_jobs) == ([16, 6, 9, 16], True)
+
+
+def threads_left_by(callers):
+    px.set_num_threads(4)
+    _team.force(True)
+    before, one_at_a_time = threads_now(), threading.Lock()
+    all_done, teams, counts = threading.Barrier(callers), set(), set()
+
+    def call():
+        with one_at_a_time:
+            teams.add(team_of(px.Mask, np.ones(2**20, bool)))
+        all_done.wait()
+        counts.add(len(threads_now() - before) - callers)
+        all_done.wait()
+
+    threads = [threading.Thread(target=call) for _ in range(callers)]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()
+    return teams, counts
+
+
+@on_linux
+def test_all_callers_share_one_set_of_workers():
+    assert returned(threads_left_by, 64) == ({4}, {3})
+
+
+def teams_under(name, room):
+    """Teams that shrink and grow again, so that workers are started more than once."""
+    import resource
+
+    x, teams, counts = np.ones(2**20, np.float32), [], set()
+    if name == "RLIMIT_AS":
+        with open("/proc/self/statm") as file:
+            room += int(file.read().split()[0]) * resource.getpagesize()
+    else:
+        # The limit counts all of a user's threads, and does not hold for root.
+        os.setuid(2**20 + os.getpid())
+        room += len(threads_now())
+    resource.setrlimit(getattr(resource, name), (room, room))
+    _team.force(True)
+    for threads in (8, 3, 16, 2, 8) * 4:
+        px.set_num_threads(threads)
+        teams.append(team_of(lambda: counts.add(int(px.count_nonzero(x)))))
+    assert counts == {x.size}
+    return min(teams), max(teams)
+
+
+@on_linux
+@pytest.mark.skipif(sys.platform != "linux" or os.getuid() != 0, reason="needs to change user")
+@pytest.mark.skipif(UNDER_ASAN, reason="ASan starts a thread at exit")
+@pytest.mark.parametrize("room", [0, 1, 2, 3, 5, 9])
+def test_a_limit_on_threads_costs_only_speed(room):
+    fewest, most = returned(teams_under, "RLIMIT_NPROC", room)
+    assert (1 if room < 2 else 2) <= fewest <= most <= room + 1
+
+
+@on_linux
+@pytest.mark.skipif(UNDER_ASAN, reason="ASan reserves terabytes")
+@pytest.mark.parametrize(
+    ("name", "size"),
+    [("OMP_STACKSIZE", "4G"), ("OMP_STACKSIZE", " 4096 m "), ("GOMP_STACKSIZE", "4194304")],
+)
+def test_stacks_that_do_not_fit_cost_only_speed(name, size):
+    assert returned(teams_under, "RLIMIT_AS", 2**30, **{name: size}) == (2, 2)
+
+
+def cpus_of_new_threads():
+    before = threads_now()
+    with_our_limit(2)
+    return [len(os.sched_getaffinity(int(thread))) for thread in threads_now() - before]
+
+
+@on_linux
+def test_the_second_thread_is_not_bound_to_the_callers_core():
+    assert returned(cpus_of_new_threads, OMP_PROC_BIND="true") == [len(os.sched_getaffinity(0))]
+
+
+def test_a_call_while_python_shuts_down():
+    code = """
+import os, numpy as np, pxops as px
+class Late:
+    def __init__(self):
+        self.x = np.ones(2**23, "f4")[::2]
+        self.mask, self.select, self.write = px.Mask(self.x), px.masked_select, os.write
+    def __del__(self):
+        self.write(1, b"%d" % self.select(self.x, self.mask).size)
+px.set_num_threads(3)
+late = Late()
+px.masked_select(late.x, late.mask)
+"""
+    assert printed(code) == 2**22
 
 
 def version_1(group, quota):
