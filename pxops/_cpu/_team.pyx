@@ -137,11 +137,13 @@ cdef int _each_turn(void* _kind, Turns* turns, Team* team) except -1 nogil:
 
 cdef Block* next_turn(Team* team, int thread) noexcept nogil:
     """A thread's first turn. `advance` takes it on to the others."""
+    global _threads
     cdef Lane* own = <Lane*>team.lanes + thread
     cdef Region* region = own.region
     if team.size > 1:
         px_fetch_add(&region.calls, 1)
-        count_workers(px_team_size())
+        if _threads != px_team_size():
+            _threads = px_team_size()
     if own >= region.lanes + region.size:
         # OpenMP deals a call to whoever is free, and this thread must leave the others theirs.
         while px_fetch_add(&region.calls, 0) < team.turns:
@@ -162,6 +164,7 @@ cdef bint _take_turn(Lane* own, Block* block) noexcept nogil:
     if not own.turns:
         own.start, own.ran_before = px_now(), px_thread_seconds() if is_timed else 0
     while px_fetch_add(&lane.taken, 1) >= lane.length:
+        # In tests the helpers must get their turns, however short the job.
         if is_forced and own == region.lanes:
             wait_for_leader(region)
         lane = &region.lanes[(lane - region.lanes + 1) % region.size]
@@ -231,12 +234,10 @@ cdef int work_on(Region* region, Lane* lanes, int size) except -1 nogil:
     team.memory, team.memory_bytes = lanes.block.memory, size * region.own_bytes
     team.alone = lanes.block
     while not (region.is_spent or region.is_stopped):
-        if size == 1:
-            if not _take_turn(lanes, &team.alone):
-                break
-        else:
+        if size > 1:
             region.calls = 0
-        region.kernel(NULL, region.job, &team)
+        if size > 1 or _take_turn(lanes, &team.alone):
+            region.kernel(NULL, region.job, &team)
     return 0
 
 
@@ -250,10 +251,8 @@ cdef Py_ssize_t grain_for(Py_ssize_t block) noexcept:
 
 
 cdef int _limit() noexcept:
-    if not PX_OPENMP:
-        return 1
     cdef Py_ssize_t wish = _override or min(px_openmp_threads(), px_allowed_cpus(), _quota)
-    return min(wish, px_thread_limit(), <int>PX_MAX_TEAM)
+    return min(wish, px_thread_limit(), <int>PX_MAX_TEAM) if PX_OPENMP else 1
 
 
 cdef inline char* _aligned(char* memory) noexcept nogil:

@@ -113,12 +113,6 @@ cdef int _serve() except -1 nogil:
         PyThread_release_lock(_done)
 
 
-cdef void count_workers(int size) noexcept nogil:
-    global _threads
-    if _threads != size:
-        _threads = size
-
-
 cdef void post(Region* region) noexcept nogil:
     global _post
     _post, region.is_posted = region, True

@@ -70,17 +70,16 @@ class MaskStorage:
 
 
 def learn_counts(*masks: CudaMask) -> list[int]:
-    """Their counts, with one wait for those that are not known."""
-    read: dict[MaskStorage, int] = {}
-    if unknown := [bits for bits in masks if bits.storage.count is None]:
-        for bits in unknown:
-            bits.rank()
-        places = [bits.storage.address + bits.storage.total for bits in unknown]
-        totals = unknown[0].queue.gpu.read_counts(unknown[0].stream, *places)
-        for bits, total in zip(unknown, totals, strict=True):
-            read[bits.storage] = total
-            bits.storage.count = None if bits.storage.is_replayed else total
-    return [read.get(bits.storage, bits.storage.count or 0) for bits in masks]
+    """Read the counts that are not known, with one wait, and return those."""
+    if not (unknown := [bits for bits in masks if bits.storage.count is None]):
+        return []
+    for bits in unknown:
+        bits.rank()
+    places = [bits.storage.address + bits.storage.total for bits in unknown]
+    totals = unknown[0].queue.gpu.read_counts(unknown[0].stream, *places)
+    for bits, total in zip(unknown, totals, strict=True):
+        bits.storage.count = None if bits.storage.is_replayed else total
+    return totals
 
 
 class CudaMask(PackedMask):

@@ -76,7 +76,8 @@ def import_graph(package):
 
 
 def layer_of(module):
-    return module.split(".")[:2][-1]
+    """A module such as `_reference_sums` belongs to `_reference`."""
+    return re.match(r"__\w+|_?[a-z]+", module.split(".")[:2][-1])[0]
 
 
 def upward_imports(graph):
