@@ -10,6 +10,7 @@ from math import prod
 from typing import Any
 
 import numpy as np
+from numpy.lib.array_utils import normalize_axis_index
 
 from pxops._backend import DType, Shape
 from pxops._rules import is_bfloat16
@@ -28,8 +29,15 @@ def _shape(value: Any) -> Shape:
 
 def _truth(mask: Any, shape: Shape) -> Any:
     """`mask` as bools, broadcast against `shape`."""
-    truth = np.asarray(mask).astype(bool)
-    return truth & np.ones(shape, bool)
+    truth = np.asarray(mask).astype(bool, copy=False)
+    if shape and truth.shape != shape:
+        return truth & np.ones(shape, bool)
+    # A huge broadcast view is refused here. NumPy would count it, deaf to Ctrl-C.
+    return truth.copy() if 0 in truth.strides else truth
+
+
+def _like(array: Any, mask: Any) -> Any:
+    return array if array.shape == mask.shape else np.broadcast_to(array, mask.shape)
 
 
 def _needed(results: Sequence[Any], needs: Any) -> tuple[Any, ...]:
@@ -39,17 +47,20 @@ def _needed(results: Sequence[Any], needs: Any) -> tuple[Any, ...]:
 
 def _fitted(values: Any, size: int | None, fill_value: Any = 0) -> Any:
     """A 1-D array cut or padded to `size`."""
-    if size is None:
+    if size is None or size == len(values):
         return values
+    if size < len(values):
+        return values[:size].copy()
     result = _filled((size,), values.dtype, fill_value)
-    result[: len(values)] = values[:size]
+    result[: len(values)] = values
     return result
 
 
 def _filled(shape: Shape, dtype: DType, fill_value: Any) -> Any:
-    result = np.zeros(shape, dtype)
-    if not (type(fill_value) is int and fill_value == 0):
-        result[...] = fill_value
+    if type(fill_value) is int and fill_value == 0:
+        return np.zeros(shape, dtype)
+    result = np.empty(shape, dtype)
+    result[...] = fill_value
     return result
 
 
@@ -70,9 +81,8 @@ def _sum_to(array: Any, shape: Shape) -> Any:
 def _picked_grad(condition: Any, side: bool, out_grad: Any, shape: Shape) -> Any:
     """The gradient of an input of `shape` that was picked where `condition` equals `side`."""
     out_grad = np.asarray(out_grad)
-    grad = np.zeros(out_grad.shape, out_grad.dtype)
-    np.copyto(grad, out_grad, where=_truth(condition, grad.shape) == side)
-    return _sum_to(grad, shape)
+    sides = (out_grad, np.zeros((), out_grad.dtype))[:: 1 if side else -1]
+    return _sum_to(np.asarray(np.where(_truth(condition, ()), *sides), out_grad.dtype, "C"), shape)
 
 
 def where_grad(condition: Any, x: Any, y: Any, out_grad: Any, *, needs: Any = None) -> Any:
@@ -83,13 +93,17 @@ def where_grad(condition: Any, x: Any, y: Any, out_grad: Any, *, needs: Any = No
     )
 
 
-def masked_fill(x: Any, mask: Any, value: Any) -> Any:
+def masked_fill(x: Any, mask: Any, value: Any, out: Any = None) -> Any:
+    """`out` is None or `x`, here and in `masked_scatter`."""
     x = np.asarray(x)
-    mask = _truth(mask, x.shape)
-    result, values = _filled(mask.shape, x.dtype, x), np.empty(mask.shape, x.dtype)
+    is_record = x.dtype.names is not None and isinstance(value, tuple)
+    values = np.empty(() if is_record else np.asarray(value).shape, x.dtype)
     values[...] = value
-    result[mask] = values[mask]
-    return result
+    if out is None:
+        return np.asarray(np.where(_truth(mask, ()), values, x), x.dtype, "C")
+    mask = _truth(mask, x.shape)
+    x[mask] = _like(values, mask)[mask] if values.ndim else values
+    return out
 
 
 def masked_fill_grad(x: Any, mask: Any, value: Any, out_grad: Any, *, needs: Any = None) -> Any:
@@ -99,23 +113,24 @@ def masked_fill_grad(x: Any, mask: Any, value: Any, out_grad: Any, *, needs: Any
 def masked_select(x: Any, mask: Any, *, size: int | None = None, fill_value: Any = 0) -> Any:
     x = np.asarray(x)
     mask = _truth(mask, x.shape)
-    return _fitted(np.broadcast_to(x, mask.shape).reshape(-1)[mask.ravel()], size, fill_value)
+    return _fitted(_like(x, mask)[mask], size, fill_value)
 
 
 def masked_select_grad(x: Any, mask: Any, out_grad: Any, *, size: int | None = None) -> Any:
     """`size` changes nothing here: the length of `out_grad` tells it."""
     out_grad, mask = np.asarray(out_grad), _truth(mask, _shape(x))
-    grad = np.zeros(mask.size, out_grad.dtype)
-    grad[mask.ravel()] = _fitted(out_grad, int(mask.sum()))
-    return _sum_to(grad.reshape(mask.shape), _shape(x))
+    grad = np.zeros(mask.shape, out_grad.dtype)
+    grad[mask] = _fitted(out_grad, int(np.count_nonzero(mask)))
+    return _sum_to(grad, _shape(x))
 
 
-def masked_scatter(x: Any, mask: Any, source: Any) -> Any:
+def masked_scatter(x: Any, mask: Any, source: Any, out: Any = None) -> Any:
     x = np.asarray(x)
     mask = _truth(mask, x.shape)
-    result = _filled(mask.shape, x.dtype, x)
-    result.reshape(-1)[mask.ravel()] = np.ravel(source)[: mask.sum()]
-    return result
+    values = np.asarray(source).reshape(-1)[: np.count_nonzero(mask)]
+    result = _like(x, mask).copy() if out is None else x
+    result[mask] = values.copy() if np.may_share_memory(values, result) else values
+    return result if out is None else out
 
 
 def masked_scatter_grad(x: Any, mask: Any, source: Any, out_grad: Any, *, needs: Any = None) -> Any:
@@ -131,12 +146,13 @@ def compress(condition: Any, a: Any, axis: Any = None, out: Any = None) -> Any:
 def compress_grad(condition: Any, a: Any, out_grad: Any, axis: int | None = None) -> Any:
     out_grad, shape = np.asarray(out_grad), _shape(a)
     grad = np.zeros(prod(shape) if axis is None or not shape else shape, out_grad.dtype)
-    np.moveaxis(grad, axis or 0, 0)[np.flatnonzero(condition)] = np.moveaxis(out_grad, axis or 0, 0)
+    places = np.asarray(condition).nonzero()
+    grad[(slice(None),) * ((axis or 0) % grad.ndim) + places] = out_grad
     return grad.reshape(shape)
 
 
 def compress_rows(mask: Any, a: Any) -> Any:
-    return np.asarray(a)[_truth(mask, ())].copy()
+    return np.ascontiguousarray(np.asarray(a)[_truth(mask, ())])
 
 
 def decompress_rows(mask: Any, rows: Any, fill_value: Any = 0) -> Any:
@@ -163,8 +179,9 @@ def stack(arrays: Any, axis: Any = 0, out: Any = None, **options: Any) -> Any:
 
 
 def stack_grad(out_grad: Any, axis: int = 0, *, needs: Any = None) -> Any:
-    slices = np.moveaxis(np.asanyarray(out_grad), axis, 0)
-    return _needed([slices[index, ...].copy() for index in range(len(slices))], needs)
+    whole = np.asanyarray(out_grad)
+    before = (slice(None),) * normalize_axis_index(axis, whole.ndim)
+    return _needed([whole[*before, i, ...].copy() for i in range(whole.shape[axis])], needs)
 
 
 def unstack(x: Any, *, axis: int = 0, copy: bool = False) -> Any:
@@ -173,7 +190,7 @@ def unstack(x: Any, *, axis: int = 0, copy: bool = False) -> Any:
 
 def unstack_grad(out_grads: Sequence[Any], axis: int = 0) -> Any:
     zeros = np.zeros_like(next(grad for grad in out_grads if grad is not None))
-    return np.stack([zeros if grad is None else grad for grad in out_grads], axis).copy()
+    return np.ascontiguousarray(np.stack([zeros if g is None else g for g in out_grads], axis))
 
 
 def concatenate(arrays: Any, axis: Any = 0, out: Any = None, **options: Any) -> Any:
@@ -191,7 +208,7 @@ def _on_diagonal(values: Any, shape: Shape, offset: int, axis1: int, axis2: int)
     """Zeros of `shape`, with the last axis of `values` on one diagonal."""
     values = np.asarray(values)
     result, steps = np.zeros(shape, values.dtype), np.arange(values.shape[-1])
-    planes = np.moveaxis(result, (axis1, axis2), (-2, -1))
+    planes = result if (axis1, axis2) == (-2, -1) else np.moveaxis(result, (axis1, axis2), (-2, -1))
     planes[..., steps + max(-offset, 0), steps + max(offset, 0)] = values
     return result
 
@@ -200,7 +217,9 @@ def diag_embed(x: Any, offset: int = 0, dim1: int = -2, dim2: int = -1) -> Any:
     *batch, length = np.shape(x)
     side = length + abs(offset)
     squares = _on_diagonal(x, (*batch, side, side), offset, -2, -1)
-    return np.moveaxis(squares, (-2, -1), (dim1, dim2)).copy()
+    if (dim1, dim2) == (-2, -1):
+        return squares
+    return np.ascontiguousarray(np.moveaxis(squares, (-2, -1), (dim1, dim2)))
 
 
 def diag_embed_grad(out_grad: Any, offset: int = 0, dim1: int = -2, dim2: int = -1) -> Any:

@@ -2,21 +2,26 @@
 
 from __future__ import annotations
 
+import re
 from typing import Any, NoReturn
 
 import numpy as np
 
+from pxops import _cpu
 from pxops._backend import Shape
 from pxops._ops import _packing
 from pxops._ops._choose import where
 from pxops._ops._compress import compress_rows, decompress_rows
 from pxops._rules import MaskBase, mask_of
+from pxops._rules._meaning import element_type
 
 __all__ = ["Mask"]
 
 # Format 1 is (1, shape, bytes): the bits in C order, least bit first, padded with zeros.
 _PICKLE_FORMAT = 1
 _BOOL = np.dtype(bool)
+# Such as torch.bool, boolean, bool[pyarrow] and Sparse[bool, False].
+_BOOL_NAME = re.compile(r"(\w+[.[])?bool", re.IGNORECASE)
 
 
 class Mask(MaskBase):
@@ -71,13 +76,26 @@ class Mask(MaskBase):
         return mask_of(cls, _packing.isnan(x))
 
     @classmethod
-    def from_bits(cls, bits: Any, shape: Any) -> Mask:
+    def isfinite(cls, x: Any) -> Mask:
+        """Where `x` is neither infinite, NaN nor NaT.
+
+        >>> px.Mask.isfinite(np.array([1.0, np.inf, np.nan])).count
+        1
+        """
+        if "complex" in str(getattr(x, "dtype", "")) and hasattr(x, "imag"):
+            return cls.isfinite(x.real) & cls.isfinite(x.imag)
+        return mask_of(cls, _packing.isfinite(x))
+
+    @classmethod
+    def from_bits(cls, bits: Any, shape: Any, *, offset: Any = 0) -> Mask:
         """Copy a uint8 array or a buffer of bits in C order, least bit first, as in Arrow.
+
+        The first `offset` bits are skipped, as for a sliced Arrow array.
 
         >>> np.asarray(px.Mask.from_bits(np.array([0b101], np.uint8), (3,)))
         array([ True, False,  True])
         """
-        return mask_of(cls, _packing.from_bits(_packing.as_bytes(bits), shape))
+        return mask_of(cls, _packing.from_bits_at(_packing.as_bytes(bits), shape, offset))
 
     def to_bits(self) -> Any:
         """The bits as a new uint8 array, least bit first, padded with zeros.
@@ -93,6 +111,16 @@ class Mask(MaskBase):
         return self._bits.shape
 
     @property
+    def ndim(self) -> int:
+        """The number of axes."""
+        return len(self._bits.shape)
+
+    @property
+    def size(self) -> int:
+        """The number of elements, true or false."""
+        return self._bits.size
+
+    @property
     def count(self) -> int:
         """The number of true elements."""
         return int(self._bits.count)
@@ -101,6 +129,28 @@ class Mask(MaskBase):
     def nbytes(self) -> int:
         """The memory held by the bits and block counts."""
         return int(self._bits.nbytes)
+
+    def any(self) -> bool:
+        """Whether some element is true."""
+        return self.count > 0
+
+    def all(self) -> bool:
+        """Whether every element is true."""
+        return self.count == self.size
+
+    def reshape(self, *shape: Any) -> Mask:
+        """The same elements in C order under another shape, in which one length may be -1.
+
+        >>> px.Mask([True, False, True, True]).reshape(-1, 1)
+        Mask(shape=(4, 1), count=3)
+        """
+        try:
+            shape = np.broadcast_to(False, self.shape).reshape(*shape).shape
+        except (TypeError, ValueError) as error:
+            raise type(error)(f"Mask.reshape: {error}") from None
+        if self._bits.adapter is None:
+            return mask_of(type(self), _cpu.resize(self._bits, shape))
+        return self.from_bits(self.to_bits(), shape)
 
     def compress(self, a: Any, *, out: Any = None) -> Any:
         """`a[condition]`: the mask covers the leading axes of `a`.
@@ -124,8 +174,9 @@ class Mask(MaskBase):
 
     def _combined(self, operator: str, other: Any) -> Mask:
         if not isinstance(other, MaskBase):
-            dtype = other.dtype if hasattr(other, "dtype") else np.asarray(other).dtype
-            if dtype is not _BOOL and str(dtype).rpartition(".")[2] != "bool":
+            dtype = other.dtype if type(other) is np.ndarray else element_type(other)
+            dtype = np.asarray(other).dtype if dtype is None else dtype
+            if dtype is not _BOOL and not _BOOL_NAME.match(str(dtype)):
                 raise TypeError(
                     f"Mask {operator}: the other side must be a Mask or bool, got {dtype}"
                 )

@@ -6,13 +6,19 @@ from typing import Any
 
 import numpy as np
 
+from pxops._backend import Shape
 from pxops._ops._declare import op
 from pxops._rules import (
     Call,
+    MaskBase,
     broadcast,
+    compact,
     comparison,
     has_kernel,
+    integer,
+    is_bfloat16,
     leave_to_numpy,
+    mask_of,
     size_of,
     valid_shape,
 )
@@ -37,10 +43,33 @@ def between(call: Call, x: Any, low: Any, high: Any) -> Any:
 
 @op(name="Mask.isnan", data="x")
 def isnan(call: Call, x: Any) -> Any:
-    if has_kernel(x.dtype):
+    if x.dtype.kind in "biufcmM" or is_bfloat16(x.dtype):
         return call.backend.compare(((x, "!=", x),), x)
-    leave_to_numpy(call, x.dtype)
-    return call.backend.pack(np.asarray(np.isnan(x)), True)
+    return _by_numpy(call, np.isnan, x)
+
+
+@op(name="Mask.isfinite", data="x")
+def isfinite(call: Call, x: Any) -> Any:
+    dtype = x.dtype
+    if is_bfloat16(dtype):
+        low, high = (np.array(bits, np.uint16).view(dtype) for bits in (0xFF80, 0x7F80))
+    elif dtype.char in "efd" and dtype.isnative:
+        low, high = np.array(-np.inf, dtype), np.array(np.inf, dtype)
+    elif dtype.kind in "biumM":
+        return call.backend.compare(((x, "==", x),), x)
+    else:
+        return _by_numpy(call, np.isfinite, x)
+    return call.backend.compare(((x, ">", low), (x, "<", high)), x)
+
+
+def _by_numpy(call: Call, test: np.ufunc, x: Any) -> Any:
+    try:
+        truths = np.asarray(test(compact(x)))
+    except TypeError:
+        raise TypeError(f"{call}: x must hold numbers or times, got {x.dtype}") from None
+    if not has_kernel(x.dtype):
+        leave_to_numpy(call, x.dtype)
+    return call.backend.pack(np.broadcast_to(truths, x.shape), True)
 
 
 def _combine(call: Call, operator: str, left: Any, right: Any) -> Any:
@@ -58,7 +87,7 @@ def invert(call: Call, mask: Any) -> Any:
 
 @op(name="Mask.from_bits", data="bits")
 def from_bits(call: Call, bits: Any, shape: Any) -> Any:
-    shape = valid_shape(call, "shape", shape if np.iterable(shape) else (shape,))
+    shape = _stated(shape)
     needed = -(-size_of(shape) // 8)
     if bits.dtype != np.uint8:
         raise TypeError(f"{call}: bits must be uint8, got {bits.dtype}")
@@ -68,6 +97,30 @@ def from_bits(call: Call, bits: Any, shape: Any) -> Any:
             f"shape {bits.shape}"
         )
     return call.backend.from_bytes(bits, shape)
+
+
+def _stated(shape: Any) -> Shape:
+    return valid_shape("Mask.from_bits", "shape", shape if np.iterable(shape) else (shape,))
+
+
+def from_bits_at(bits: Any, shape: Any, offset: Any) -> Any:
+    shape, offset = _stated(shape), integer("Mask.from_bits", "offset", offset)
+    if offset < 0:
+        raise ValueError(f"Mask.from_bits: offset must not be negative, got {offset}")
+    if offset and getattr(bits, "ndim", 0) == 1:
+        if 8 * len(bits) < offset + size_of(shape):
+            raise ValueError(
+                f"Mask.from_bits: shape {shape} at offset {offset} needs more than the "
+                f"{len(bits)} bytes of bits"
+            )
+        bits, offset = bits[offset // 8 :], offset % 8
+    if offset:
+        # The arrays of every back end have these operators.
+        whole = mask_of(MaskBase, from_bits(bits, (offset + size_of(shape),)))
+        bits = to_bits(whole)[offset // 8 :]
+        bits, carried = bits >> offset % 8, bits[1:] << 8 - offset % 8
+        bits[:-1] |= carried
+    return from_bits(bits, shape)
 
 
 @op(name="Mask.to_bits", mask="mask")

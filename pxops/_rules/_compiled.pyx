@@ -6,18 +6,22 @@ a Python number, or anything that has a shape, which spares the making of a tupl
 
 import os
 import sys
-from itertools import combinations
+from itertools import combinations, islice
 from types import SimpleNamespace
 
 import numpy as np
 from numpy.exceptions import AxisError
 
+from pxops._rules._meaning import meaning, refusal, truths
+
 cimport cython
+from cpython.exc cimport PyErr_CheckSignals
 from cpython.long cimport PyLong_AsLongLongAndOverflow
 from cpython.number cimport PyNumber_Index
 from cpython.pyport cimport PY_SSIZE_T_MAX
 from cpython.ref cimport Py_INCREF, PyObject, PyTypeObject
 from cpython.tuple cimport PyTuple_New, PyTuple_SET_ITEM
+from libc.math cimport isfinite
 from libc.stdlib cimport llabs
 from libc.string cimport memset, strstr
 

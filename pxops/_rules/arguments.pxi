@@ -10,6 +10,10 @@ cdef enum:
     CUPY = 16
     DASK = 32
     AUTOGRAD = 64
+    # It looks like an array, and may mean more than its values.
+    ARRAY_LIKE = 128
+    # A NumPy array whose dtype has no kernel, and that is not broadcast.
+    OBJECTS = 256
 
 cdef dict _ADAPTERS = {TORCH: "torch", CUPY: "cupy", DASK: "dask", AUTOGRAD: "autograd"}
 # By name, so that none of these libraries is imported.
@@ -27,18 +31,28 @@ class PythonNumber(np.ndarray):
     """A piece of a join that was a Python number, and so may promote weakly."""
 
 
+class CarriesMore(TypeError):
+    """Converting an argument would lose something. The dispatcher turns to its own spelling."""
+
+
 cdef int _kind_of_type(cls) except -1:
+    if issubclass(cls, np.generic) and not cls.__flags__ & Py_TPFLAGS_HEAPTYPE:
+        return 0
     for base in cls.__mro__:
         kind = _BASE_CLASSES.get((str(base.__module__).partition(".")[0], base.__name__))
         if kind:
             return kind | FOREIGN
-    is_custom = cls is not np.memmap and hasattr(cls, "__array_function__")
-    return FOREIGN | CUSTOM if is_custom else FOREIGN
+    if cls is not np.memmap and hasattr(cls, "__array_function__"):
+        return FOREIGN | CUSTOM | ARRAY_LIKE
+    is_array_like = hasattr(cls, "__array__") or hasattr(cls, "shape")
+    return FOREIGN | ARRAY_LIKE if is_array_like and cls is not np.memmap else FOREIGN
 
 
 cdef int _kinds_of(value) except -1:
     if type(value) is ndarray:
-        return 0 if kind_of((<ndarray>value).descr) else FOREIGN
+        if kind_of((<ndarray>value).descr):
+            return 0
+        return FOREIGN if _repeats(value) else FOREIGN | OBJECTS
     if value is None or is_number(value) or isinstance(value, (DeviceArray, PackedMask)):
         return 0
     if isinstance(value, MaskBase):
@@ -59,10 +73,7 @@ def is_custom(value, /):
 cdef int _refuse_masked(function, name, value) except -1:
     masked = sys.modules.get("numpy.ma")
     if masked is not None and isinstance(value, masked.MaskedArray):
-        raise TypeError(
-            f"{function}: {name} is a MaskedArray, whose mask would be lost; "
-            "pass its .data or .filled()"
-        )
+        raise TypeError(refusal(function, name, value, ""))
     return 0
 
 
@@ -76,31 +87,47 @@ cdef int _check_paddle(function, tensor) except -1:
     return 0
 
 
-cdef int _refuse_lossy(function, name, value) except -1:
-    cdef int kinds = _kinds_of(value)
-    if kinds & CUSTOM:
-        _refuse_masked(function, name, value)
-    return _check_paddle(function, value) if kinds & PADDLE else 0
+cdef bint _may_carry_more(value, int depth=0) except -1:
+    if not isinstance(value, (list, tuple)):
+        return _kinds_of(value) & ARRAY_LIKE
+    _require_axes(depth + 1)
+    PyErr_CheckSignals()
+    for item in value:
+        if not is_number(item) and _may_carry_more(item, depth + 1):
+            return True
+    return False
 
 
-cpdef as_array(CallBase call, name, value):
-    """An argument whose data is read."""
-    if isinstance(value, DeviceArray):
+cdef _lossless(function, name, value, bint is_condition=False):
+    """`value` itself if `np.asarray` would keep all that it means, else an array that does."""
+    if _kinds_of(value) & PADDLE:
+        _check_paddle(function, value)
+    if not _may_carry_more(value):
         return value
+    _refuse_masked(function, name, value)
+    found = meaning(value)
+    array = truths(found) if is_condition else None if found.lost else found.array
+    if array is None:
+        raise CarriesMore(refusal(function, name, value, found.lost))
+    return array
+
+
+cpdef as_array(CallBase call, name, value, bint is_condition=False):
+    """An argument whose data is read, or only its truthiness."""
     if type(value) is not ndarray:
-        _refuse_lossy(call, name, value)
-        value = _asarray(value)
+        if isinstance(value, DeviceArray):
+            return value
+        value = _asarray(_lossless(call, name, value, is_condition))
     if (<ndarray>value).ndim and not call.is_on_host:
         raise TypeError(f"{call}: {name} is on the host, and other arguments are on a GPU")
     return value
 
 
 cdef _as_condition(CallBase call, name, value):
-    """An argument that is read by truthiness."""
     if isinstance(value, MaskBase):
         value = (<MaskBase>value)._bits
     if not isinstance(value, PackedMask):
-        return as_array(call, name, value)
+        return as_array(call, name, value, True)
     if (<PackedMask>value).adapter is None and not call.is_on_host:
         raise TypeError(f"{call}: {name} is a host Mask, and the data is on a GPU")
     return value
@@ -113,20 +140,26 @@ cpdef as_shaped(function, name, value):
     _refuse_masked(function, name, value)
     if isinstance(value, ndarray):
         return shape_of(value)
-    if hasattr(value, "shape"):
-        return valid_shape(function, name, value.shape)
+    if (shape := getattr(value, "shape", None)) is not None:
+        return valid_shape(function, name, shape)
     if isinstance(value, tuple):
         raise TypeError(
             f"{function}: {name} is a tuple, which could be data or a shape; pass an array, or any "
             "object with a .shape"
         )
-    return np.shape(value)
+    return _asarray(value).shape
 
 
 cdef tuple _as_sequence(function, name, arrays):
-    if type(arrays) is not list and (not hasattr(arrays, "__getitem__") or isinstance(arrays, dict)):
+    if type(arrays) is list or type(arrays) is tuple:
+        return tuple(arrays)
+    # Iterating over a table or a mapping gives its labels.
+    is_labelled = hasattr(arrays, "keys") and getattr(arrays, "ndim", 2) != 1
+    if is_labelled or not hasattr(arrays, "__getitem__"):
         raise TypeError(
             f'{function}: {name} to {function} must be passed as a "sequence" type such as list or '
             f"tuple (the first input argument needs to be a sequence), got {type(arrays).__name__}"
         )
-    return tuple(arrays)
+    if isinstance(arrays, ndarray) and (<ndarray>arrays).ndim:
+        require_memory(function, len(arrays), 0)
+    return tuple([item for item in arrays if not PyErr_CheckSignals()])

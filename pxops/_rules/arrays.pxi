@@ -53,7 +53,7 @@ def mask_of(cls, PackedMask bits not None):
 
 
 cdef extern from "Python.h":
-    const long Py_TPFLAGS_IS_ABSTRACT
+    const long Py_TPFLAGS_HEAPTYPE, Py_TPFLAGS_IS_ABSTRACT
 
 
 cdef inline bint _is_array(value) noexcept:
@@ -107,7 +107,8 @@ cpdef compact(array):
     if not _repeats(array):
         return array
     strides = array.strides
-    return view(array, tuple([n if s else min(n, 1) for n, s in zip(array.shape, strides)]), strides)
+    shape = tuple([n if step else min(n, 1) for n, step in zip(array.shape, strides)])
+    return view(array, shape, strides)
 
 
 cdef _broadcast_like(copy, array):
@@ -126,7 +127,9 @@ def flattened(tuple arrays, /):
         if isinstance(array, ndarray):
             if not cnp.PyArray_IS_C_CONTIGUOUS(<ndarray>array):
                 return None
-        elif any([n != 1 and a != b for n, a, b in zip(shape, array.strides, c_strides(shape, width))]):
-            return None
+        else:
+            steps = zip(shape, array.strides, c_strides(shape, width))
+            if any([n != 1 and own != dense for n, own, dense in steps]):
+                return None
         flat.append(view(array, (size_of(shape),), (width,)))
     return tuple(flat)

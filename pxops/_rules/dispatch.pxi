@@ -21,6 +21,8 @@ cpdef enum Role:
     GAPPED
     SHAPES
 
+cdef frozenset _NUMPY_NUMBERS = frozenset([np.dtype(code).type for code in "?bBhHiIlLqQefdFD"])
+
 
 cdef inline bint _is_kernel_array(value) noexcept:
     return type(value) is ndarray and kind_of((<ndarray>value).descr)
@@ -41,8 +43,12 @@ cdef inline bint _is_operand(Role role, value) noexcept:
         return _is_plain_setting(value)
     if role == OUT:
         return value is None
+    if role == MASK or role == SEARCHED:
+        return _is_kernel_array(value)
     if role < PIECES:
-        return _is_kernel_array(value) or (role not in (DATA, MASK, SEARCHED) and is_number(value))
+        if _is_kernel_array(value) or (role != DATA and is_number(value)):
+            return True
+        return role == VALUE and type(value) in _NUMPY_NUMBERS
     if type(value) is not list and type(value) is not tuple:
         return False
     for item in value:
@@ -58,22 +64,22 @@ cdef _as_piece(CallBase call, name, item):
 
 cdef _as_out(CallBase call, out):
     if isinstance(out, (list, tuple)):
-        return tuple([_as_out(call, each) if isinstance(each, ndarray) else each for each in out])
-    if type(out) is ndarray or not isinstance(out, ndarray):
+        return tuple([a if isinstance(a, (list, tuple)) else _as_out(call, a) for a in out])
+    if type(out) is ndarray or not (isinstance(out, ndarray) or _kinds_of(out) & CUSTOM):
         return out
-    _refuse_masked(call, "out", out)
-    return _asarray(out)
+    return _asarray(_lossless(call, "out", out))
 
 
 cdef _converted(CallBase call, Role role, name, value):
     if role == DATA or (role in (PROMOTED, COMPARED) and not is_number(value)):
         return as_array(call, name, value)
     if role == VALUE:
-        _refuse_lossy(call, name, value)
-    elif role == MASK or role == SEARCHED:
+        value = _lossless(call, name, value)
+        return _asarray(value) if isinstance(value, ndarray) else value
+    if role == MASK or role == SEARCHED:
         value = _as_condition(call, name, value)
         if type(value) is ndarray and not _is_kernel_array(value):
-            if role == SEARCHED:
+            if role == SEARCHED and not _repeats(value):
                 raise NoKernel(value.dtype)
             return cast(value, _BOOL)
     elif role == SHAPED:
@@ -106,7 +112,8 @@ cdef class Dispatcher:
     cdef readonly object wrapper
     cdef bytes roles, in_place
     cdef readonly int out_at, copy_at
-    cdef bint is_numpys, casts_to_out
+    cdef int source_at
+    cdef readonly bint is_numpys, casts_to_out
 
     def __init__(self, call, wrapper, names, roles, in_place, is_numpys, casts_to_out):
         self.call, self.wrapper, self.names, self.roles = call, wrapper, names, bytes(roles)
@@ -114,6 +121,8 @@ cdef class Dispatcher:
         self.in_place = bytes([name in in_place for name in names])
         self.out_at = names.index("out") if "out" in names else -1
         self.copy_at = names.index("copy") if "copy" in names else -1
+        is_stored = "source" in names and roles[names.index("source")] == DATA
+        self.source_at = names.index("source") if is_stored else -1
         self.is_numpys, self.casts_to_out = is_numpys, casts_to_out
 
     def are_operands(self, a, b=None, c=None, d=None, e=None, f=None, g=None, /):
@@ -133,8 +142,9 @@ cdef class Dispatcher:
     def dispatch(self, *given):
         """Serve a call, whose arguments are all here in the order of `names`."""
         cdef list arguments = list(given)
+        cdef Py_ssize_t index
         for index in range(len(given)):
-            if self.roles[index] >= PIECES:
+            if (<char*>self.roles)[index] >= PIECES:
                 arguments[index] = _as_sequence(self.call, self.names[index], given[index])
         cdef int kinds = self._kinds(arguments), adapted = kinds & (TORCH | CUPY | DASK | AUTOGRAD)
         if adapted & (adapted - 1):
@@ -142,7 +152,11 @@ cdef class Dispatcher:
             raise TypeError(f"{self.call}: cannot mix {' and '.join(names)} arrays")
         if adapted:
             return self.adapter(_ADAPTERS[adapted]).run(self, arguments)
-        return self._apply(self.call, arguments, kinds, given)
+        try:
+            return self._apply(self.call, list(arguments), kinds, given)
+        except CarriesMore:
+            pass
+        return self.adapter("own").run(self, arguments)
 
     def apply(self, CallBase call not None, list arguments not None):
         """Serve a call for an adapter, which has unwrapped its arrays."""
@@ -151,9 +165,10 @@ cdef class Dispatcher:
     cdef int _kinds(self, list arguments) except -1:
         """All the kinds among them. Only what NumPy's function would see counts as CUSTOM."""
         cdef int kinds = 0, own
+        cdef Py_ssize_t index
         cdef Role role
         for index in range(len(arguments)):
-            role, value, own = <Role>self.roles[index], arguments[index], 0
+            role, value, own = <Role>(<char*>self.roles)[index], arguments[index], 0
             if role == SETTING:
                 own = 0 if _is_plain_setting(value) else FOREIGN
             elif role >= PIECES or (role == OUT and isinstance(value, (list, tuple))):
@@ -165,33 +180,58 @@ cdef class Dispatcher:
                 own &= FOREIGN
             elif role == VALUE or (role == OUT and not self.casts_to_out):
                 own &= ~CUSTOM
+            elif role == MASK:
+                own &= ~OBJECTS
             kinds |= own
         return kinds
 
     cdef _apply(self, CallBase call, list operands, int kinds, tuple given):
         cdef const char* roles = self.roles
         cdef Py_ssize_t count = len(operands), index
+        cdef Role role
         out = given[self.out_at] if self.out_at >= 0 else None
+        if self.copy_at >= 0 and not isinstance(given[self.copy_at], bool):
+            # Asked once, so that every layer sees one answer.
+            operands[self.copy_at] = bool(given[self.copy_at])
+            given = tuple(operands)
         if self.gives_view(given):
             if kinds & CUSTOM:
-                return self.reference(given)
+                return self._by_twin(given)
             # A view keeps its array's type, as in NumPy.
             if isinstance(given[0], ndarray):
-                return self.wrapper(call, *given)
+                return self.wrapper(call, given[0].view(), *given[1:])
         elif kinds & CUSTOM and self.is_numpys:
-            items = [item for value in operands for item in listed(value) if is_custom(item)]
-            return self._by_numpy(call, given, out, f"type {type(items[0]).__name__}")
+            for index in range(count):
+                for item in listed(operands[index]):
+                    if is_custom(item):
+                        reason = f"type {type(item).__name__}"
+                    elif roles[index] != SETTING:
+                        _lossless(call, self.names[index], item)
+            return self._by_numpy(call, given, out, reason)
+        elif kinds == FOREIGN | OBJECTS and self.is_numpys and out is None:
+            # NumPy checks its own arguments. The wrapper only has to word an error.
+            try:
+                result = self._by_twin(given)
+            except (TypeError, ValueError, IndexError, OverflowError):
+                pass
+            else:
+                leave_to_numpy(call, "objects or variable-width strings")
+                return result
         try:
             for index in range(count):
-                name = self.names[index]
-                operands[index] = _converted(call, <Role>roles[index], name, operands[index])
+                role = <Role>roles[index]
+                if index == self.source_at and isinstance(operands[index], (list, tuple)):
+                    # It is converted once the dtype is known.
+                    role = VALUE
+                if role != SETTING:
+                    operands[index] = _converted(call, role, self.names[index], operands[index])
             for index in range(count if kinds & FOREIGN else 0):
                 operands[index] = _private(<Role>roles[index], operands[index])
             if out is not None:
                 self._protect_from_out(call, operands)
             result = self.wrapper(call, *operands)
-        except NoKernel as refusal:
-            reason = refusal.args[0]
+        except NoKernel as error:
+            reason = error.args[0]
         else:
             if out is None or type(result) is not tuple:
                 return result if out is None else out
@@ -199,17 +239,35 @@ cdef class Dispatcher:
         return self._by_numpy(call, given, out, reason)
 
     cdef int _protect_from_out(self, CallBase call, list operands) except -1:
+        cdef Py_ssize_t index
+        cdef Role role
         out = operands[self.out_at]
         for index in range(len(operands)):
-            if self.roles[index] in (PIECES, GAPPED):
+            role = <Role>(<char*>self.roles)[index]
+            if role == PIECES or role == GAPPED:
                 operands[index] = tuple([_safe_from(call, out, a, False) for a in operands[index]])
-            elif SETTING < self.roles[index] < SHAPED:
-                operands[index] = _safe_from(call, out, operands[index], self.in_place[index])
+            elif SETTING < role < SHAPED:
+                in_place = (<char*>self.in_place)[index]
+                operands[index] = _safe_from(call, out, operands[index], in_place)
         return 0
+
+    cdef _by_twin(self, tuple given, bint with_out=False):
+        cdef dict named = {}
+        cdef Py_ssize_t index
+        for index in range(len(given)):
+            if index != self.out_at or with_out or self.casts_to_out:
+                named[self.names[index]] = given[index]
+        return self._twin(**named)
 
     cdef _by_numpy(self, CallBase call, tuple given, out, reason):
         if out is not None and self.casts_to_out:
             _writable(call, out)
         leave_to_numpy(call, reason)
-        result = self.reference(given)
-        return result if self.casts_to_out else _delivered(call, result, out)
+        if out is given[0] and (<char*>self.in_place)[0] and not self.is_numpys:
+            return self._by_twin(given, True)
+        result = self._by_twin(given)
+        if self.casts_to_out or out is None:
+            return result
+        if is_custom(result) or is_custom(out):
+            return self.adapter("own").delivered(call, result, out)
+        return _delivered(call, result, out)

@@ -1,5 +1,10 @@
 # Shape rules. They see no data, so Dask's unknown lengths pass through them too.
 
+cdef enum:
+    # What the object of an array takes, at the least.
+    HEADER_BYTES = 112
+
+
 cdef int read_other_dims(Dims* dims, shaped) except -1:
     cdef tuple shape = shape_of(shaped)
     _require_axes(len(shape))
@@ -84,6 +89,16 @@ cpdef tuple possible(function, tuple shape):
     raise ValueError(f"{function}: an array of shape {shape} is too big")
 
 
+cpdef void require_memory(function, count, each) except *:
+    """For `count` arrays of `each` bytes. The system would grant them one by one, then kill us."""
+    total = count * (each + <int>HEADER_BYTES)
+    try:
+        if total >> 28:
+            np.empty(total, np.uint8)
+    except (MemoryError, ValueError):
+        raise MemoryError(f"{function}: {count} arrays would take {total} bytes") from None
+
+
 cdef tuple _new_shape(function, int ndim, const npy_intp* lengths):
     _require_axes(ndim)
     shape = _as_tuple(ndim, lengths)
@@ -133,7 +148,9 @@ cpdef fixed_size(function, size):
 
 def valid_shape(function, name, lengths, /):
     """A shape that the caller states."""
-    shape = tuple([integer(function, name, length) for length in lengths])
+    if not np.iterable(lengths) or isinstance(lengths, (str, bytes, dict, set)):
+        raise TypeError(f"{function}: {lengths!r} is not a valid shape for {name}")
+    shape = tuple([integer(function, name, n) for n in islice(lengths, <int>MAX_AXES + 1)])
     if len(shape) > MAX_AXES or min(shape, default=0) < 0:
         raise ValueError(f"{function}: {shape} is not a valid shape for {name}")
     return possible(function, shape)
@@ -145,7 +162,7 @@ cpdef tuple wanted(function, needs, Py_ssize_t results):
         return (True,) * results
     if type(needs) is not tuple and (isinstance(needs, str) or not hasattr(needs, "__len__")):
         raise TypeError(f"{function}: needs must be a sequence of bools, got {needs!r}")
-    flags = tuple([bool(need) for need in needs])
+    flags = tuple([bool(need) for need in needs]) if len(needs) == results else needs
     if len(flags) != results:
         raise ValueError(f"{function}: needs has {len(flags)} entries for {results} results")
     return flags
@@ -240,7 +257,7 @@ def require_enough(function, source, PackedMask bits, shaped, /):
 
 
 def along_axis(CallBase call, condition, a, axis, bint is_cut, /):
-    """The condition of `compress` as bits, the shape of `a` they broadcast to, and what they select.
+    """The condition of `compress` as bits, the shape they broadcast to, and what they select.
 
     With `is_cut`, that shape leaves out the slices beyond a short condition, which need no bits.
     """
@@ -284,7 +301,10 @@ def unstacked(function, shaped, axis, /):
     read_dims(&dims, shaped)
     if not dims.ndim:
         raise ValueError(f"{function}: Input array must be at least 1-d, got shape ()")
-    return axis_index(function, axis, dims.ndim)
+    cdef int index = axis_index(function, axis, dims.ndim)
+    if dims.lengths[index] >> 20:
+        require_memory(function, dims.lengths[index], 0)
+    return index
 
 
 def concatenated(function, tuple pieces, axis, /):

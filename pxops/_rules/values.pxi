@@ -1,25 +1,76 @@
 # Values that are stored into a result: `value`, `fill_value` and `source`.
 
+cdef extern from "numpy/arrayobject.h":
+    const int NPY_USERDEF
+
+
+cdef bint _is_small_float(DType dtype) except -1:
+    """One of ml_dtypes', whose casts neither warn nor refuse text."""
+    return dtype.type_num >= NPY_USERDEF and strstr(dtype.typeobj.tp_name, b"float") != NULL
+
+
+cdef ndarray _as_small_float(value, DType dtype):
+    if type(value) is float:
+        result = _element(value, dtype)
+        if isfinite(float(result)) or not isfinite(value):
+            return result
+    wide = _assigned(value, np.dtype(float))
+    with np.errstate(all="ignore"):
+        result = wide.astype(dtype)
+        overflows = (np.isfinite(wide) > np.isfinite(result)).any()
+    if overflows:
+        # NumPy's own report, which follows `np.errstate`.
+        np.array(np.finfo(float).max).astype(np.float32)
+    return result
+
+
 cdef ndarray _assigned(value, DType dtype):
-    """`value` as `array[...] = value` would store it, but None and text are not numbers."""
-    if is_number(value) or isinstance(value, cnp.number):
+    """As `array[...] = value` stores Python's numbers, however they arrive.
+
+    None and text are not numbers.
+    """
+    if isinstance(value, (ndarray, cnp.generic)) and value.dtype == dtype:
+        return _asarray(value)
+    if _is_small_float(dtype):
+        return _as_small_float(value, dtype)
+    if is_number(value):
         return _element(value, dtype)
-    seen = _asarray(value)
-    if seen.dtype.kind in "OSUT" and (dtype.kind in b"biufc" or is_bfloat16(dtype)):
-        for item in seen.flat:
+    cdef ndarray seen = _asarray(value)
+    cdef char kind = seen.descr.kind
+    if _is_small_float(seen.descr):
+        seen, kind = seen.astype(float), b"f"
+    if kind in b"OSUT" and (dtype.kind in b"biufc" or is_bfloat16(dtype)):
+        for item in compact(seen).flat:
             if item is None or isinstance(item, (str, bytes)):
                 raise TypeError(f"{item!r} is not a number")
+    elif kind == b"c" and dtype.kind in b"iuf" and cnp.PyArray_SIZE(seen):
+        raise TypeError("a complex number is not a real one")
+    elif kind in b"iuf" and dtype.kind in b"iu" and cnp.PyArray_SIZE(seen):
+        # NumPy would let its own numbers wrap.
+        for extreme in (seen.min(), seen.max()) if seen.ndim else (seen,):
+            _element(int(extreme), dtype)
     is_record = (<object>dtype).names is not None and isinstance(value, tuple)
-    converted = np.empty(() if is_record else seen.shape, dtype)
+    cdef ndarray converted = new_array(0 if is_record else seen.ndim, seen.shape, dtype)
     converted[...] = value
     return converted
 
 
+cdef bint _is_whole_array(value) except -1:
+    """An array with axes, of numbers, which is cast as a whole."""
+    if not isinstance(value, ndarray) or not (<ndarray>value).ndim:
+        return False
+    return (<ndarray>value).descr.kind not in b"OSUT"
+
+
 cpdef stored(CallBase call, name, value, DType dtype, shaped=None):
     """An argument that is stored into an array of that dtype and shape, as by assignment."""
+    if not _is_array(value):
+        value = _lossless(call, name, value)
     try:
-        is_cast = _is_array(value) and kind_of(_dtype_of(value))
-        value = cast(value, dtype) if is_cast else _assigned(value, dtype)
+        if isinstance(value, DeviceArray) or _is_whole_array(value):
+            value = cast(value, dtype)
+        else:
+            value = _assigned(value, dtype)
     except (TypeError, ValueError, OverflowError) as error:
         kind = [k for k in (TypeError, ValueError, OverflowError) if isinstance(error, k)][0]
         raise kind(f"{call}: cannot store {name} as {dtype}: {error}") from None
@@ -49,5 +100,17 @@ def padding(CallBase call, size, fill_value, DType dtype, /):
 
 def source_of(CallBase call, source, DType dtype, /):
     """The `source` of `masked_scatter`, as an array that may be cast to `dtype`."""
-    require_cast(call, "source", _dtype_of(source), dtype)
-    return source
+    if isinstance(source, DeviceArray) or (isinstance(source, ndarray) and source.ndim):
+        require_cast(call, "source", _dtype_of(source), dtype)
+        return source
+    # Scalars and lists are weak: only their kind counts, and each value has to fit.
+    cdef ndarray seen = as_array(call, "source", source)
+    target = np.dtype(float) if _is_small_float(dtype) else dtype
+    is_integer = seen.descr.kind in b"iu" or (
+        seen.descr.kind == b"O" and all([type(item) is int for item in seen.flat])
+    )
+    if cnp.PyArray_SIZE(seen) and not (is_integer and target.kind in "iufc"):
+        require_cast(call, "source", seen.descr, target)
+    if seen.descr is dtype:
+        return seen
+    return stored(call, "source", source if isinstance(source, (list, tuple)) else seen, dtype)

@@ -409,3 +409,40 @@ def test_a_broadcast_numpy_operand_stays_small_in_the_graph():
     held = [value for value in result.dask.values() if isinstance(value, np.ndarray)]
     assert sum(array.size for array in held) == row.size
     assert np.array_equal(computed(result), np.tile(row, (200, 1)))
+
+
+def test_keys_tell_apart_what_dask_s_tokens_do_not():
+    x, square = da.zeros((2, 2), chunks=1), np.array([[False, True], [False, False]])
+    nans = np.array([0x7FF8000000000001, 0x7FF8000000000002], "u8").view(float)
+    for build in (
+        lambda x, i: px.where(square, float(nans[i]), x),
+        lambda x, i: px.masked_fill(x, square, nans[i]),
+        lambda x, i: px.masked_select(x, square, size=2, fill_value=float(nans[i])),
+        lambda x, i: px.masked_fill(x, square.T if i else square, 1),
+    ):
+        together = da.compute(build(x, 0), build(x, 1), scheduler="sync")
+        cases.check(together, tuple(build(np.zeros((2, 2)), i) for i in (0, 1)))
+
+
+def test_a_list_as_source_is_weak():
+    x = da.zeros(2, dtype="u1")
+    check(px.masked_scatter(x, [True, False], [7]), np.array([7, 0], "u1"))
+    with pytest.raises(OverflowError, match="source"):
+        px.masked_scatter(x, [True, False], [300])
+
+
+def test_query_planning():
+    code = """
+import cases, dask.array as da
+lazy = lambda a: da.from_array(a, chunks=2).rechunk(3) if a.ndim else a
+def computed(result):
+    assert isinstance(result, da.Array) or (result.ndim > 1 and result.size != result.size)
+    return result.compute(scheduler="sync")
+count = 0
+for name in cases.FUNCTIONS:
+    for case in list(cases.calls("f4", (4, 5), names=name))[:3]:
+        cases.check(case.run(lazy), case.expected, case, computed)
+        count += 1
+print(count)
+"""
+    assert printed(code, DASK_ARRAY__QUERY_PLANNING="True") > 40

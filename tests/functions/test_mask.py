@@ -215,3 +215,56 @@ def test_a_pandas_series_on_the_left_gives_a_mask():
 def test_bits_from_a_strided_buffer():
     mask = px.Mask.from_bits(memoryview(bytes([1, 255, 2, 255]))[::2], (16,))
     assert px.flatnonzero(mask).tolist() == [0, 9]
+
+
+def test_from_bits_skips_an_offset(rng):
+    condition = rng.random(300) < 0.5
+    bits = np.packbits(condition, bitorder="little")
+    for offset in (*range(18), 150, 294):
+        expected = condition[offset : offset + 6].reshape(2, 3)
+        check(px.Mask.from_bits(bits.tobytes(), (2, 3), offset=offset), expected, offset)
+        check(px.Mask.from_bits(bits, np.array(300 - offset), offset=offset), condition[offset:])
+    check(px.Mask.from_bits(bits, 0, offset=304), condition[:0])
+    for offset, error in [
+        (-1, ValueError),
+        (299, ValueError),
+        (2**70, ValueError),
+        (1.0, TypeError),
+    ]:
+        with pytest.raises(error, match=r"Mask\.from_bits: .*offset"):
+            px.Mask.from_bits(bits, 6, offset=offset)
+
+
+def test_the_bitmap_of_a_sliced_arrow_array():
+    column = pytest.importorskip("pyarrow").array([1, None, 3, None, None] * 9)[13:40]
+    valid = px.Mask.from_bits(column.buffers()[0], len(column), offset=column.offset)
+    check(valid, np.asarray(column.is_valid()))
+
+
+@pytest.mark.parametrize("dtype", [*cases.DTYPES, ">f4", np.longdouble], ids=str)
+def test_isfinite(dtype):
+    x = np.resize(np.array([0, 1, 100]).astype(dtype), (7, 30))
+    if x.dtype.kind in "mM":
+        x[::2, 1] = "NaT"
+    elif x.dtype.kind not in "biu":
+        x[::2, 1], x[1, ::3], x[2, 5] = np.nan, np.inf, -np.inf
+    if x.dtype.kind == "c":
+        x[3, 3] = complex(1, np.inf)
+    check(px.Mask.isfinite(x.T), np.isfinite(x.T))
+
+
+def test_isfinite_needs_numbers():
+    with pytest.raises(TypeError, match=r"Mask\.isfinite: x must hold numbers"):
+        px.Mask.isfinite(["a"])
+
+
+@pytest.mark.parametrize("condition", [STORED, STORED | True, STORED & False, STORED[:0], np.True_])
+def test_a_mask_answers_as_its_array(condition):
+    mask = px.Mask(condition)
+    assert (mask.ndim, mask.size) == (condition.ndim, condition.size)
+    assert mask.any() is bool(condition.any())
+    assert mask.all() is bool(condition.all())
+    for shape in [(-1,), ((-1, 1),), (1, condition.size)]:
+        check(mask.reshape(*shape), condition.reshape(*shape))
+    with pytest.raises(ValueError, match=r"Mask\.reshape: cannot reshape"):
+        mask.reshape(7)

@@ -7,7 +7,7 @@ from functools import partial
 from itertools import accumulate, pairwise
 from typing import Any
 
-import dask.array as da
+import dask.array.core as da
 import numpy as np
 
 from pxops import _ops as px

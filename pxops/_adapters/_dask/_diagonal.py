@@ -7,7 +7,7 @@ from itertools import accumulate
 from types import SimpleNamespace
 from typing import Any
 
-import dask.array as da
+import dask.array.core as da
 import numpy as np
 from dask.base import tokenize
 

@@ -11,10 +11,10 @@ from math import isnan
 from types import SimpleNamespace
 from typing import Any, TypeAlias
 
-import dask.array as da
+import dask.array.core as da
 import numpy as np
-from dask.array.core import normalize_chunks
 from dask.array.utils import meta_from_array
+from dask.array.wrap import empty
 from dask.base import is_dask_collection, tokenize
 from dask.core import flatten
 from dask.highlevelgraph import HighLevelGraph
@@ -71,15 +71,15 @@ def refuse_lazy(function: str, **values: Any) -> None:
                     refuse_lazy(function, **{name: item})
 
 
-def operand(function: str, name: str, value: Any) -> Any:
+def operand(function: str, name: str, value: Any, is_condition: bool = False) -> Any:
     """An argument whose data is read, as a Dask or NumPy array."""
     if not isinstance(value, da.Array):
         refuse_lazy(function, **{name: value})
-        return as_array(Call(function), name, value)
+        return as_array(Call(function), name, value, is_condition)
     if (kind := type(meta_from_array(value))) is not np.ndarray:
         raise TypeError(
             f"{function}: the chunks of {name} must be plain NumPy arrays, got {kind.__name__}; "
-            "convert them with map_blocks, or with dask.array.ma.filled"
+            "call pxops within map_blocks, or fill masked ones, with False for a condition"
         )
     return value
 
@@ -101,7 +101,7 @@ def auto_chunks(shape: Sequence[Any], given: Sequence[Any], dtype: Any = np.floa
         asked = tuple("auto" if cuts is None else cuts for cuts in given)
         # Dask cannot size chunks of objects, which take one pointer each.
         sized = np.dtype((np.void, max(np.dtype(dtype).itemsize, 1)))
-        return tuple(normalize_chunks(asked, tuple(shape), dtype=sized))
+        return tuple(da.normalize_chunks(asked, tuple(shape), dtype=sized))
     return tuple((n,) if cuts is None else cuts for n, cuts in zip(shape, given, strict=True))
 
 
@@ -140,12 +140,15 @@ def on_grid(value: Any, chunks: Chunks) -> Any:
     )
     if 0 in value.shape and is_known(value.shape):
         # Dask does not rechunk an array whose axes are all empty.
-        return da.empty(value.shape, dtype=value.dtype, chunks=own)
+        return empty(value.shape, dtype=value.dtype, chunks=own)
     if not isinstance(value, da.Array):
         # Dask would copy a broadcast array at its full size.
         if (small := compact(np.asarray(value))).shape != value.shape:
             return da.broadcast_to(on_grid(small, chunks), value.shape, own)
-        return da.from_array(value, own)
+        # Dask's own name would tell neither NaN payloads apart in a 0-d array, nor a square one
+        # from its transpose.
+        token = tokenize(value.tolist() if value.dtype.hasobject else value.ravel(), own)
+        return da.from_array(value, own, name=f"pxops-array-{token}")
     changed = {a: cuts for a, cuts in enumerate(own) if is_known(cuts) and cuts != value.chunks[a]}
     return value.rechunk(changed) if changed else value
 
@@ -167,7 +170,7 @@ def ones(chunks: Chunks) -> Chunks:
 
 def per_block(values: Sequence[int], chunks: Chunks) -> Any:
     """One integer for each block of the grid, in C order."""
-    return da.from_array(np.reshape(values, tuple(map(len, chunks))), 1)
+    return on_grid(np.reshape(values, tuple(map(len, chunks))), ones(chunks))
 
 
 def keys(array: Any) -> list[Any]:
@@ -206,7 +209,7 @@ def mapped(
 
     An operand is a number, an array on the last axes, or a 1-D array paired with its axis.
     """
-    axes = tuple(range(len(chunks)))
+    axes, token = tuple(range(len(chunks))), f"pxops-{function}"
     arguments: list[Any] = []
     unknown: dict[int, list[tuple[int, int]]] = {}
     for position, value in enumerate(operands):
@@ -216,6 +219,8 @@ def mapped(
             array, own = value, axes[len(axes) - value.ndim :]
         else:
             arguments += value, None
+            # To Dask's tokens, all NaNs are one.
+            token += f"-{tokenize(np.array([value]))}"
             continue
         arguments += array, own
         for index, axis in enumerate(own):
@@ -227,7 +232,7 @@ def mapped(
         partial(task, kernel),
         axes,
         *arguments,
-        token=f"pxops-{function}",
+        token=token,
         align_arrays=False,
         adjust_chunks=dict(enumerate(chunks)),
         dtype=dtype,

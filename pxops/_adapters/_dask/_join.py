@@ -11,8 +11,9 @@ from itertools import accumulate, pairwise
 from math import prod
 from typing import Any
 
-import dask.array as da
+import dask.array.core as da
 import numpy as np
+from dask.array.creation import zeros_like
 
 from pxops import _ops as px
 from pxops._adapters._dask._grid import (
@@ -79,7 +80,7 @@ def unstack(name: str, x: Any, axis: Any, copy: Any) -> Any:
 def unstack_grad(name: str, out_grads: Any, axis: Any) -> Any:
     given = [grad for grad in out_grads if grad is not None]
     given = _pieces(px.stack, given, None, "same_kind")
-    zeros = da.zeros_like(next(grad for grad in given if isinstance(grad, da.Array)))
+    zeros = zeros_like(next(grad for grad in given if isinstance(grad, da.Array)))
     rest = iter(given)
     return _stack(name, [zeros if grad is None else next(rest) for grad in out_grads], axis)
 

@@ -21,6 +21,7 @@ from pxops._adapters._dask._grid import (
     require_known,
 )
 from pxops._adapters._dask._runs import block_sizes, in_runs, selected_lengths, sized
+from pxops._adapters._dask._summed import total
 from pxops._rules import fixed_size, reduced_axes
 
 _INDEX = np.dtype(np.intp)
@@ -55,6 +56,5 @@ def nonzero(name: str, a: Any) -> Any:
 
 def count_nonzero(name: str, a: Any, axis: Any, keepdims: Any) -> Any:
     axes = tuple(sorted(reduced_axes(name, a.ndim, axis)))
-    chunks = tuple((1,) * len(cuts) if i in axes else cuts for i, cuts in enumerate(a.chunks))
     kernel = partial(px.count_nonzero, axis=axes, keepdims=True)
-    return mapped(name, kernel, [a], chunks, _INDEX).sum(axes, _INDEX, keepdims)
+    return total(name, kernel, [a], a.chunks, axes, _INDEX, keepdims)

@@ -15,9 +15,9 @@ from itertools import product
 from math import prod
 from typing import Any
 
-import dask.array as da
+import dask.array.core as da
 import numpy as np
-from dask.array.core import slices_from_chunks
+from dask.array.wrap import empty
 from dask.base import tokenize
 
 from pxops import _ops as px
@@ -92,7 +92,7 @@ def unflattened(function: str, stream: Any, leading: Chunks) -> Any:
         return regridded(stream, (*leading, *stream.chunks[1:]))
     chunks = (*leading, *stream.chunks[1:])
     frame = leading + ((1,),) * (stream.ndim - 1)
-    shapes = da.empty(grid_shape(frame), dtype=bool, chunks=frame)
+    shapes = empty(grid_shape(frame), dtype=bool, chunks=frame)
     operands = [regridded(stream, ones(chunks)), shapes]
     return mapped(function, partial(_unmerged, len(leading)), operands, chunks, stream.dtype)
 
@@ -107,7 +107,7 @@ def selected_lengths(mask: Any, chunks: Chunks) -> tuple[Any, ...]:
         return (np.nan,) * prod(map(len, chunks))
     mask = mask.reshape((1,) * (len(chunks) - mask.ndim) + mask.shape)
     lengths = []
-    for place, size in zip(slices_from_chunks(chunks), block_sizes(chunks), strict=True):
+    for place, size in zip(da.slices_from_chunks(chunks), block_sizes(chunks), strict=True):
         own = (part if n != 1 else slice(None) for part, n in zip(place, mask.shape, strict=True))
         block = mask[(*own, ...)]
         lengths.append(size and int(px.count_nonzero(block)) * (size // block.size))

@@ -8,7 +8,7 @@ from __future__ import annotations
 from functools import partial
 from typing import Any
 
-import dask.array as da
+import dask.array.core as da
 import numpy as np
 
 from pxops import _ops as px
@@ -38,7 +38,7 @@ from pxops._adapters._dask._runs import (
     unflattened,
 )
 from pxops._adapters._dask._summed import gradient
-from pxops._rules import fixed_size, wanted
+from pxops._rules import Call, fixed_size, source_of, wanted
 
 
 def _runs(function: str, x: Any, mask: Any) -> Chunks:
@@ -89,6 +89,8 @@ def _require_enough(function: str, length: int, count: int) -> None:
 
 
 def masked_scatter(name: str, x: Any, mask: Any, source: Any) -> Any:
+    if not isinstance(source, da.Array):
+        source = source_of(Call(name), source, x.dtype)
     source, chunks = lazy(source), _runs(name, x, mask)
     px.masked_scatter(probe(x), False, probe(source))
     lengths, mask = selected_lengths(mask, chunks), _stretched(name, mask, chunks)

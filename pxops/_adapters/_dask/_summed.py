@@ -1,19 +1,21 @@
-"""Gradients of broadcast inputs, whose sums may reach across chunks."""
-
-# Dask leaves some of its functions without annotations.
-# mypy: allow-untyped-calls
+"""Sums that reach across chunks, such as the gradients of broadcast inputs."""
 
 from __future__ import annotations
 
-from functools import partial
+from collections.abc import Sequence
+from functools import partial, reduce
 from types import SimpleNamespace
 from typing import Any
 
-import dask.array as da
 import numpy as np
+from dask.base import tokenize
 
-from pxops._adapters._dask._grid import Chunks, Kernel, mapped
-from pxops._rules import is_bfloat16, require_summable
+from pxops._adapters._dask._grid import Chunks, Kernel, assembled, mapped
+from pxops._backend import DType
+from pxops._rules import replaced, require_summable
+
+# How many blocks one task of the tree adds.
+_FAN_IN = 16
 
 
 def gradient(function: str, kernel: Kernel, mask: Any, grad: Any, chunks: Chunks, own: Any) -> Any:
@@ -29,16 +31,10 @@ def gradient(function: str, kernel: Kernel, mask: Any, grad: Any, chunks: Chunks
     ]
     dtype = wide = grad.dtype
     require_summable(function, dtype, ((),), (True,), (2,) if axes else ())
-    across = tuple(axis for axis in axes if len(chunks[axis]) > 1)
-    if across and (dtype.kind in "fc" or is_bfloat16(dtype)):
-        # The blocks' sums stay in double precision, so that the total is rounded once.
-        wide = np.result_type(dtype, np.float64)
-    parts = tuple((1,) * len(cuts) if axis in axes else cuts for axis, cuts in enumerate(chunks))
-    total = mapped(function, partial(_part, kernel, axes, wide), [mask, grad], parts, wide)
-    if across:
-        meta = np.empty((0,) * total.ndim, wide)
-        total = da.reduction(total, _sum, _sum, across, keepdims=True, dtype=wide, meta=meta)
-    return total.astype(dtype)[(0,) * added]
+    if any(len(chunks[axis]) > 1 for axis in axes):
+        wide = widened(dtype)
+    summed = total(function, partial(_part, kernel, axes, wide), [mask, grad], chunks, axes, wide)
+    return rounded(function, summed, dtype)[(0,) * added]
 
 
 def _part(kernel: Kernel, axes: list[int], wide: Any, mask: Any, grad: Any) -> Any:
@@ -48,7 +44,49 @@ def _part(kernel: Kernel, axes: list[int], wide: Any, mask: Any, grad: Any) -> A
     return kernel(summed, mask, np.asarray(grad, wide))
 
 
-def _sum(block: Any, axis: Any, keepdims: bool) -> Any:
-    # Naming the type makes integers wrap and bools `or`.
+def widened(dtype: DType) -> DType:
+    """The blocks' sums stay in double precision, so that the total is rounded once."""
+    is_inexact = dtype.kind in "fc" or "float" in dtype.name
+    return np.result_type(dtype, np.float64) if is_inexact else dtype
+
+
+def rounded(function: str, array: Any, dtype: DType) -> Any:
+    if array.dtype == dtype:
+        return array
+    return mapped(
+        function, partial(_quietly, partial(np.asarray, dtype=dtype)), [array], array.chunks, dtype
+    )
+
+
+def total(
+    function: str,
+    kernel: Kernel,
+    operands: Sequence[Any],
+    chunks: Chunks,
+    axes: Sequence[int],
+    dtype: DType,
+    keepdims: bool = True,
+) -> Any:
+    """The sum over all blocks of `kernel`, which sums one block along `axes` and keeps them."""
+    chunks = tuple((1,) * len(cuts) if axis in axes else cuts for axis, cuts in enumerate(chunks))
+    array = mapped(function, kernel, operands, chunks, dtype)
+    for axis in axes:
+        while (count := array.numblocks[axis]) > 1:
+            name, graph = f"pxops-sum-{tokenize(array.name, axis)}", {}
+            chunks = replaced(chunks, axis, ((1,) * -(-count // _FAN_IN),))
+            for place in np.ndindex(tuple(map(len, chunks))):
+                group = range(count)[place[axis] * _FAN_IN :][:_FAN_IN]
+                blocks = [(array.name, *replaced(place, axis, (i,))) for i in group]
+                graph[(name, *place)] = partial(_quietly, _added), blocks
+            array = assembled(name, graph, [array], chunks, dtype)
+    return array[tuple(0 if a in axes and not keepdims else slice(None) for a in range(array.ndim))]
+
+
+def _added(blocks: list[Any]) -> Any:
+    # Integers wrap, and bools `or`.
+    return reduce(np.add, blocks).astype(blocks[0].dtype, copy=False)
+
+
+def _quietly(kernel: Kernel, *blocks: Any) -> Any:
     with np.errstate(all="ignore"):
-        return block.sum(axis, block.dtype.type, keepdims=keepdims)
+        return kernel(*blocks)

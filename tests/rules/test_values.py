@@ -1,0 +1,77 @@
+"""A value is accepted, refused or warned about as the same Python number, however it arrives."""
+
+import warnings
+
+import numpy as np
+import pytest
+from cases import check
+
+import pxops as px
+
+ONE = np.array([True, False])
+FORMS = [
+    lambda v: [v],
+    lambda v: (v,),
+    np.array,
+    lambda v: np.array(v)[()],
+    lambda v: [np.array(v)[()]],
+]
+NUMBERS = [7, -1, 300, 2**40, 2**70, True, 1.5, 1e3, 1e39, np.nan, -np.inf, 2j, None, "1"]
+DTYPES = ["?", "u1", "i1", "i8", "f2", "f4", "c8", "bfloat16", "float8_e4m3fn", "float8_e5m2"]
+
+
+def dtype_of(name):
+    return getattr(pytest.importorskip("ml_dtypes"), name) if "float" in name else name
+
+
+def outcome(function, *args, **kwargs):
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        try:
+            return function(*args, **kwargs).tobytes(), {w.category for w in caught}
+        except (TypeError, ValueError, OverflowError) as error:
+            return type(error)
+
+
+@pytest.mark.parametrize("name", DTYPES)
+def test_every_form_of_a_number_fares_alike(name):
+    x = np.zeros(2, dtype_of(name))
+    for number in NUMBERS:
+        filled, scattered = (
+            outcome(f, x, ONE, number) for f in (px.masked_fill, px.masked_scatter)
+        )
+        assert scattered in (filled, TypeError), number
+        for form in FORMS:
+            value = form(number)
+            assert outcome(px.masked_fill, x, ONE, value) == filled, value
+            assert outcome(px.Mask(~ONE).decompress, x[:1], value) == filled, value
+            assert outcome(px.masked_scatter, x, ONE, value) == scattered, value
+
+
+@pytest.mark.parametrize(("name", "value"), [("bfloat16", -3.4e38), ("float8_e4m3fn", 1000)])
+def test_small_floats_warn_of_overflow(name, value):
+    x = np.zeros(2, dtype_of(name))
+    with pytest.warns(RuntimeWarning, match="overflow"):
+        px.masked_fill(x, ONE, value)
+    with np.errstate(over="raise"), pytest.raises(FloatingPointError):
+        px.masked_scatter(x, ONE, [value])
+    with pytest.raises(TypeError, match="not a number"):
+        px.masked_fill(x, ONE, "1")
+
+
+def test_a_list_as_source_is_weak():
+    check(px.masked_scatter(np.arange(2), [False, False], []), [0, 1])
+    check(px.masked_scatter(np.zeros(2, "u1"), ONE, [7]), np.array([7, 0], "u1"))
+    with pytest.raises(OverflowError, match="masked_scatter: cannot store source as int8"):
+        px.masked_scatter(np.zeros(2, "i1"), ONE, [300])
+    with pytest.raises(TypeError, match="same_kind"):
+        px.masked_scatter(np.zeros(2, "i1"), ONE, [1.5])
+
+
+def test_objects_are_filled_in_place_as_if_copied_first():
+    x = np.arange(4).astype(object)
+    assert px.masked_fill(x, [True, False, False, True], x[::-1], out=x) is x
+    assert x.tolist() == [3, 1, 2, 0]
+    assert px.masked_scatter(x, [False, True, True, True], x, out=x) is x
+    assert x.tolist() == [3, 3, 1, 2]
+    assert px.masked_fill(x, [True, False, False, False], None, out=x).tolist() == [None, 3, 1, 2]
