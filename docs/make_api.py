@@ -27,6 +27,7 @@ SECTIONS = {
     "pxops._ops._join": "Join and split",
     "pxops._ops._diagonal": "Diagonals",
     "pxops": "Packed masks",
+    "pxops._patch": "Patching NumPy",
     "pxops._config": "Settings",
 }
 

@@ -4,6 +4,19 @@ from pxops._config import get_num_threads as get_num_threads
 from pxops._config import set_num_threads as set_num_threads
 from pxops._config import show_config as show_config
 from pxops._ops import *  # noqa: F403
+from pxops._patch import numpy_is_patched as numpy_is_patched
+from pxops._patch import patch_numpy as patch_numpy
+from pxops._patch import unpatch_numpy as unpatch_numpy
 from pxops._version import __version__ as __version__
 
 __all__ = sorted(name for name in dir() if not name.startswith("_"))
+
+
+def load_ipython_extension(shell: object) -> None:
+    """`%load_ext pxops`."""
+    patch_numpy()
+
+
+def unload_ipython_extension(shell: object) -> None:
+    """`%unload_ext pxops`."""
+    unpatch_numpy()

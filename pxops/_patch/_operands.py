@@ -1,0 +1,183 @@
+"""Arguments as the kernels take them, or `Declined` where NumPy would do more than move bits."""
+
+from __future__ import annotations
+
+import os
+import sys
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from pxops._patch._hooks import Declined
+from pxops._rules import has_kernel
+
+Array: TypeAlias = "np.ndarray[Any, Any]"
+DType: TypeAlias = "np.dtype[Any]"
+
+_NUMBERS = (bool, int, float, complex)
+# Converting a longer list takes most of the call, whoever does the rest.
+_LONGEST_LIST = 64
+# Beyond NumPy's public flags is the one that warns of a write to a broadcast result.
+_WRITEABLE, _PUBLIC_FLAGS = 0x400, 0xFFFF
+# Past this many candidates, two arrays count as overlapping.
+_OVERLAP_WORK = 100
+_FIRST_PROCESS = os.getpid()
+
+
+def require(condition: object, reason: str) -> None:
+    if not condition:
+        raise Declined(reason)
+
+
+def data(value: Any) -> Array:
+    """An array of any subclass, or a short list of numbers, as a plain array."""
+    if not isinstance(value, np.ndarray):
+        is_list = type(value) in (list, tuple)
+        if not is_list or any(type(item) not in _NUMBERS for item in _items(value)):
+            raise Declined(f"type {type(value).__name__}")
+    array = np.asarray(value)
+    if not (has_kernel(array.dtype) and array.itemsize):
+        raise Declined(f"dtype {array.dtype.name}")
+    return array
+
+
+def truths(value: Any) -> Array:
+    array = data(value)
+    if array.dtype.kind not in "biufc":
+        raise Declined(f"condition of {array.dtype.name}")
+    return array
+
+
+def destination(value: Any, *read: Any) -> Array:
+    """An array to write in place, while the others are read."""
+    require(isinstance(value, np.ndarray), "no array to write")
+    flags, array = value.flags.num, data(value)
+    require(flags & _WRITEABLE and flags == flags & _PUBLIC_FLAGS, "read-only")
+    # In a view of some fields, the gaps are the other fields.
+    require(not _has_gaps(array.dtype), "record with gaps")
+    for other in read:
+        if isinstance(other, np.ndarray):
+            require(not np.may_share_memory(array, np.asarray(other), _OVERLAP_WORK), "overlap")  # type: ignore[arg-type]
+    return array
+
+
+def partly_written(value: Any, *read: Any) -> Array:
+    """A destination under a mask. No one else may be writing to its other elements meanwhile.
+
+    NumPy leaves those alone, where a vector step stores them again as it found them.
+    """
+    array, main = destination(value, *read), threading.main_thread()
+    is_alone = all(thread.daemon or thread is main for thread in threading.enumerate())
+    require(is_alone and threading.get_ident() == main.ident, "other threads may write")
+    owner = array
+    while isinstance(owner.base, np.ndarray):
+        owner = owner.base
+    if not owner.flags.owndata:
+        workers = sys.modules.get("multiprocessing")
+        has_kin = workers and (workers.parent_process() or workers.active_children())
+        require(not has_kin and os.getpid() == _FIRST_PROCESS, "other processes may write")
+    return array
+
+
+def stored(value: Any, dtype: DType, convert: Callable[[], Array], casting: Any) -> Array:
+    """What is written to an array of `dtype`.
+
+    An array is cast within `casting`. For anything else, `convert` asks the function that was
+    called, on a stand-in: each has its own rules, and they change between releases.
+    """
+    if isinstance(value, np.ndarray):
+        array = data(value)
+        require(array.dtype is dtype or np.can_cast(array.dtype, dtype, casting), "refused cast")
+        return castable(array, dtype)
+    for item in _items(value):
+        if isinstance(item, np.generic):
+            _require_silent_cast(item.dtype, dtype)
+        elif type(item) not in _NUMBERS and not (type(item) in (str, bytes) and _takes_text(dtype)):
+            raise Declined(f"type {type(item).__name__}")
+    return silently(convert)
+
+
+def promoted(sides: Sequence[Any], pick: Callable[[list[Any]], Array]) -> tuple[DType, list[Array]]:
+    """The common dtype, and the sides as arrays. `pick` has NumPy take one element of each."""
+    is_scalar = [type(s) in (*_NUMBERS, str, bytes) or isinstance(s, np.generic) for s in sides]
+    sides = [side if own else data(side) for side, own in zip(sides, is_scalar, strict=True)]
+    dtypes = [np.asarray(side).dtype for side in sides if type(side) not in _NUMBERS]
+    require_one_family(dtypes)
+    samples = [s if own else np.zeros(1, s.dtype) for s, own in zip(sides, is_scalar, strict=True)]
+    picked = data(silently(lambda: pick(samples)))
+    return picked.dtype, [picked[i, ...] if is_scalar[i] else side for i, side in enumerate(sides)]
+
+
+def require_one_family(dtypes: Sequence[DType]) -> None:
+    """Numbers, or else one kind, whose promotion raises no warning."""
+    families = {"f" if dtype.kind in "biufc" else dtype.kind for dtype in dtypes}
+    require(len(families) <= 1, "mixed kinds of dtype")
+    require(all(dtype.metadata is None for dtype in dtypes), "dtype with metadata")
+
+
+def is_exact_cast(source: DType, target: DType) -> bool:
+    """Whether it can raise no floating-point error, as even widening a signalling NaN does."""
+    return source is target or np.can_cast(
+        source, target, "safe" if source.kind in "biuSU" and _is_alike(source, target) else "equiv"
+    )
+
+
+def castable(array: Array, dtype: DType) -> Array:
+    """The array if the kernels can cast it as they go, and else its cast by NumPy."""
+    if is_exact_cast(array.dtype, dtype):
+        return array
+    _require_silent_cast(array.dtype, dtype)
+    distinct = array[(..., *[slice(None if step else 1) for step in array.strides])]
+    return np.broadcast_to(silently(lambda: distinct.astype(dtype)), array.shape)
+
+
+def silently(convert: Callable[[], Array]) -> Array:
+    """Declines where NumPy would report a floating-point error, so that it does."""
+    raised: dict[str, Any] = {kind: "raise" for kind, how in np.geterr().items() if how != "ignore"}
+    with np.errstate(**raised):
+        return convert()
+
+
+def _is_alike(source: DType, target: DType) -> bool:
+    if source.kind in "biuf":
+        return target.kind in "biufc"
+    return source.kind == target.kind != "V"
+
+
+def _require_silent_cast(source: DType, target: DType) -> None:
+    # What a negative float becomes there depends on which of NumPy's loops it meets.
+    is_undefined = source.kind == "f" and target.kind == "u" and target.itemsize > 2
+    if is_undefined or not (_is_alike(source, target) or np.can_cast(source, target, "equiv")):
+        raise Declined(f"cast from {source.name} to {target.name}")
+
+
+def _items(value: Any, depth: int = 0) -> Iterator[Any]:
+    if type(value) not in (list, tuple):
+        yield value
+        return
+    require(len(value) <= _LONGEST_LIST >> depth * 2, "long list")
+    for item in value:
+        yield from _items(item, depth + 1)
+
+
+def _fields(dtype: DType) -> list[tuple[int, DType]]:
+    fields = [dtype.base.fields[name] for name in dtype.base.names or ()]  # type: ignore[index]
+    return sorted([(field[1], field[0]) for field in fields], key=lambda field: field[0])
+
+
+def _takes_text(dtype: DType) -> bool:
+    """Parsing a date may warn of its time zone."""
+    return dtype.base.kind != "M" and all(_takes_text(own) for _, own in _fields(dtype))
+
+
+def _has_gaps(dtype: DType) -> bool:
+    if dtype.base.names is None:
+        return False
+    end = 0
+    for offset, own in _fields(dtype):
+        if offset != end or _has_gaps(own):
+            return True
+        end += own.itemsize
+    return end != dtype.base.itemsize

@@ -1,0 +1,366 @@
+"""Seeded calls, valid and not, give the same with the patch as without, in all that can be seen."""
+
+import contextlib
+import operator
+import random
+import warnings
+
+import numpy as np
+import pytest
+from eager import eagerly_patched, taken
+
+NUMBERS = ["?", "i1", "u1", "i2", "u2", "i4", "u4", "l", "q", "u8", "f2", "f4", "f8", "c8", "c16"]
+OTHERS = [
+    *(">f4", ">f8", ">i2", ">c8", "M8[s]", "M8[ms]", "m8[s]", ">m8[s]", "S3", "S8", "U2", ">U3"),
+    "V5",
+    "O",
+    np.dtypes.StringDType(),
+    np.dtype("f4", metadata={"unit": "m"}),
+    np.dtype([("a", ">i4"), ("b", "f4", (2,)), ("c", "S3")]),
+    np.dtype([("a", "i4"), ("b", "f4")]),
+    np.dtype((np.record, [("a", "i4"), ("b", "f4")])),
+    np.dtype([("a", "u1"), ("b", "f8")], align=True),
+    np.dtype([("a", "i2"), ("b", "i2"), ("c", "i4")])[["a", "c"]],
+]
+SCALARS = [
+    *(0, 1, -1, 7, 300, 2**31, 2**53 + 1, 2**63, 2**70, True, 0.5, -0.0, -2.5, 1e-300, 1e300, 2j),
+    *(float("nan"), float("inf"), None, "ab", "12", b"xyz", "2020-01-01T00Z", (1, 2), (255, 0, 0)),
+    *(np.float64(1e300), np.float32(1.5), np.int64(300), np.uint8(3), np.int8(-1), np.True_),
+    *(np.complex64(1j), np.float64("nan"), np.datetime64(5, "D"), np.timedelta64(3, "ms")),
+    *(np.str_("q"), np.ma.masked, [], [3], [[1], [2]], [1.5, np.complex64(1)], [1, [2]]),
+]
+CONVERTED = []
+
+
+class Logged(np.ndarray):
+    def __array_finalize__(self, parent):
+        self.tag = getattr(parent, "tag", None)
+        self.seen = type(parent), np.shape(parent), self.shape, type(self.base)
+
+
+class Urgent(Logged):
+    __array_priority__ = 1
+
+
+class Column:
+    def __init__(self, array):
+        self.array = array
+
+    def __array__(self, dtype=None, copy=None):
+        CONVERTED.append(self.array.shape)
+        return self.array
+
+
+class Draw(random.Random):
+    """Makes arguments, and remembers the memory under them."""
+
+    def __init__(self, seed):
+        super().__init__(seed)
+        self.numbers, self.buffers = np.random.default_rng(seed), []
+        self.usual = self.any_dtype()
+
+    def rarely(self, share=0.05):
+        return self.random() < share
+
+    def any_dtype(self):
+        return np.dtype(self.choice(OTHERS if self.rarely(0.3) else NUMBERS))
+
+    def shape(self, least=1):
+        lengths = [0] + [1, 2, 2, 3, 3, 4, 5] * 6
+        shape = [self.choice(lengths) for _ in range(self.randint(least, 4))]
+        if shape and self.rarely(0.2):
+            shape[self.randrange(len(shape))] = self.choice([65, 300])
+        return tuple(shape)
+
+    def part_of(self, shape):
+        """A shape that broadcasts to it, as a rule."""
+        if self.rarely(0.03):
+            return self.choice([self.shape(0), (1, *shape)])
+        if self.rarely(0.6):
+            return shape
+        return tuple(1 if self.rarely(0.3) else n for n in shape[self.randint(0, len(shape)) :])
+
+    def filled(self, size, dtype):
+        if dtype.kind in "OTSU" or (dtype.kind != "V" and self.rarely(0.7)):
+            return self.numbers.integers(-2, 9, size).astype("i1").astype(dtype)
+        return np.frombuffer(bytearray(self.numbers.bytes(size * dtype.itemsize)), dtype)
+
+    def laid_out(self, shape, make):
+        order = list(range(len(shape)))
+        if self.rarely(0.5):
+            order = order[::-1] if self.rarely(0.5) else self.sample(order, len(order))
+        steps = [self.choice([2, -1]) if self.rarely(0.12) else 1 for _ in shape]
+        whole = [shape[axis] * abs(steps[axis]) for axis in order]
+        flat = make(int(np.prod(whole)))
+        if flat.dtype.kind in "iufc" and flat.size and self.rarely():
+            flat = np.frombuffer(bytearray(b"\0" + flat.tobytes()), flat.dtype, offset=1)
+        self.buffers.append(flat)
+        array = flat.reshape(whole).transpose(np.argsort(order))
+        array = array[(..., *[slice(None, None, step) for step in steps])]
+        if array.size and shape and self.rarely(0.04):
+            array = (
+                np.lib.stride_tricks.as_strided(
+                    flat, (*shape,), [0] * len(shape), writeable=self.rarely(0.5)
+                )
+                if flat.dtype.kind in "biufc"
+                else np.broadcast_to(array[:1], shape)
+            )
+        elif self.rarely(0.01):
+            array = np.broadcast_arrays(array, np.empty((1, *shape)))[0]
+        if self.rarely(0.12):
+            array = array.view(self.choice([Logged, Logged, Urgent, np.memmap, np.recarray]))
+            with contextlib.suppress(AttributeError):
+                array.tag = self.random()
+        return array
+
+    def array(self, shape, dtype=None):
+        if dtype is None:
+            dtype = self.any_dtype() if self.rarely(0.25) else self.usual
+        return self.laid_out(shape, lambda size: self.filled(size, np.dtype(dtype)))
+
+    def mask(self, shape):
+        share, true = self.choice([0, 0.1, 0.5, 0.5, 0.9, 1]), np.uint8(self.choice([1, 1, 255]))
+        return self.laid_out(shape, lambda n: ((self.numbers.random(n) < share) * true).view(bool))
+
+    def condition(self, shape):
+        return self.array(shape, self.any_dtype()) if self.rarely(0.2) else self.mask(shape)
+
+    def value(self, shape, *others):
+        if self.rarely(0.3):
+            return self.choice(SCALARS[:4] if self.rarely(0.3) else SCALARS)
+        if others and self.rarely():
+            return self.choice(others)[::-1]
+        array = self.array(self.part_of(shape))
+        if self.rarely(0.1):
+            return array.tolist() if self.rarely(0.5) or not array.size else array.flat[0]
+        return array
+
+    def axis(self, ndim):
+        if self.rarely(0.15):
+            return self.choice([None, None, None, ndim, True, 0.0, np.int8(0), (0,), (0, -1)])
+        return self.randrange(-ndim, ndim) if ndim else 0
+
+    def key(self, x):
+        first = 0 if self.rarely(0.5) else self.randrange(x.ndim)
+        end = x.ndim if self.rarely(0.4) else self.randint(first + 1, x.ndim)
+        mask = self.mask(self.shape() if self.rarely(0.03) else x.shape[first:end])
+        if x.dtype == bool and self.rarely(0.2):
+            mask = x
+        if not first and self.rarely(0.6):
+            return mask
+        sides = [[self.item(n) for n in part] for part in (x.shape[:first], x.shape[end:])]
+        side = self.choice(sides)
+        if self.rarely(0.4):
+            start = self.randint(0, len(side))
+            side[start : self.randint(start, len(side))] = [...]
+        elif self.rarely(0.3):
+            del sides[1][self.randint(0, len(sides[1])) :]
+        key = [*sides[0], mask, *sides[1]]
+        while self.rarely(0.2):
+            extra = self.choice([None] * 8 + [..., True, [0], mask, 0.5, np.array(0)])
+            key.insert(self.randint(0, len(key)), extra)
+        return tuple(key)
+
+    def item(self, length):
+        if self.rarely(0.35):
+            return self.choice([int, np.int16])(
+                self.randint(-length, max(length - self.rarely(0.9), 0))
+            )
+        ends = [None] * 5 + [0, 1, -1, np.int64(2), 10**30]
+        return slice(self.choice(ends), self.choice(ends), self.choice([None] * 5 + [2, -1, -2]))
+
+    def out(self, function, *arguments):
+        """Keywords with an `out` that fits, as a rule."""
+        if self.rarely(0.2):
+            with contextlib.suppress(Exception):
+                model = function(*arguments)
+                dtype = self.any_dtype() if self.rarely(0.2) else model.dtype
+                shape = self.shape() if self.rarely() else model.shape
+                # NumPy's own `choose` may crash on objects.
+                return {} if dtype.hasobject else {"out": self.array(shape, dtype)}
+        return {}
+
+
+def reading(draw):
+    x = draw.array(draw.shape())
+    return draw.choice([operator.getitem, np.ndarray.__getitem__]), (x, draw.key(x)), {}
+
+
+def assignment(draw):
+    x = draw.array(draw.shape(), draw.usual)
+    key, shape = draw.key(x), ()
+    with contextlib.suppress(Exception):
+        shape = np.empty(x.shape, bool)[key].shape
+    function = increase if draw.rarely(0.1) and x.dtype.kind in "iu" else operator.setitem
+    return function, (x, key, draw.value(shape, x)), {}
+
+
+def increase(x, key, value):
+    x[key] += value
+
+
+def where(draw):
+    shape = draw.shape(0)
+    sides = [draw.value(shape) for _ in range(draw.choice([2] * 20 + [0, 0, 1]))]
+    arguments = [draw.condition(draw.part_of(shape)), *sides]
+    wrapped = [Column(a) if isinstance(a, np.ndarray) and draw.rarely() else a for a in arguments]
+    return np.where, wrapped, {}
+
+
+def copyto(draw):
+    x = draw.array(draw.shape(0), draw.usual)
+    keywords = {"where": draw.condition(draw.part_of(x.shape))}
+    if draw.rarely(0.4):
+        keywords["casting"] = draw.choice(["no", "equiv", "safe", "unsafe", "unsafe", "wrong"])
+    return np.copyto, (x, draw.value(x.shape, *[x] * bool(x.ndim))), keywords
+
+
+def in_c_order(function):
+    def make(draw):
+        # NumPy's own `place` crashes on StringDType, and both write what a temporary has in gaps.
+        while draw.usual.kind == "T" or (draw.usual.names and draw.usual.itemsize in (8, 16)):
+            draw.usual = draw.any_dtype()
+        x = draw.array(draw.shape(), draw.usual)
+        mask = draw.condition(draw.choice([x.shape] * 8 + [(x.size,), x.shape[::-1], (2,)]))
+        if function is np.extract:
+            return function, (mask, x), {}
+        shape = draw.choice([x.shape, (x.size,), (np.count_nonzero(np.asarray(mask)),), (2,)])
+        return function, (x, mask, draw.value(shape, x)), {}
+
+    return make
+
+
+def compress(draw):
+    x = draw.array(draw.shape(0))
+    axis = draw.axis(x.ndim)
+    length = x.shape[axis] if type(axis) is int and axis < x.ndim else x.size
+    mask = draw.condition((max(length + draw.choice([0, 0, 0, 0, -1, 1]), 0),))
+    function, *arguments = draw.choice([(np.compress, mask, x), (np.ndarray.compress, x, mask)])
+    return function, (*arguments, axis), draw.out(function, *arguments, axis)
+
+
+def choose(draw):
+    shape, count = draw.shape(0), draw.choice([1, 2, 2, 2, 3, 3, 6, 12])
+    choices = [draw.array(draw.part_of(shape), draw.usual) for _ in range(count)]
+    choices[draw.randrange(count)] = draw.value(shape)
+    if draw.rarely(0.3):
+        choices = draw.array((count, *draw.part_of(shape)))
+    beyond, dtype = draw.rarely(0.2), draw.choice(["?", "u1", "i1", *["i8"] * 5, "u8", ">i2", "f4"])
+    index = draw.laid_out(
+        draw.part_of(shape),
+        lambda n: draw.numbers.integers(-beyond, count + beyond, n).astype(dtype),
+    )
+    mode = {"mode": draw.choice(["raise", "wrap", "clip", "c", 0])} if draw.rarely(0.4) else {}
+    function = draw.choice([np.choose, np.ndarray.choose])
+    # With both, some releases of NumPy write beyond a strided `out`.
+    return function, (index, choices), mode or draw.out(function, index, choices)
+
+
+def nonzero(draw):
+    function = draw.choice([np.nonzero, np.ndarray.nonzero, np.argwhere, np.flatnonzero])
+    return function, (draw.condition(draw.shape(0)),), {}
+
+
+def count_nonzero(draw):
+    x = draw.condition(draw.shape(0))
+    keywords = {"axis": draw.axis(x.ndim)} if draw.rarely(0.7) else {}
+    if draw.rarely(0.3):
+        keywords["keepdims"] = draw.choice([True, True, False, 1, None])
+    return np.count_nonzero, (x,), keywords
+
+
+def concatenate(draw):
+    shape, pieces = list(draw.shape()), []
+    axis = draw.axis(len(shape))
+    function = np.stack if draw.rarely(0.3) else np.concatenate
+    for _ in range(draw.choice([1, 2, 2, 3, 20])):
+        if function is np.concatenate and type(axis) is int and axis < len(shape):
+            shape[axis] = draw.randint(0, 4)
+        piece = draw.array(shape, draw.usual if len(pieces) > 1 else None)
+        pieces.append(draw.value(tuple(shape)) if draw.rarely(0.03) else piece)
+    keywords = draw.out(function, pieces, axis)
+    if draw.rarely(0.15):
+        keywords["dtype"] = draw.choice([draw.any_dtype(), draw.usual, float, "f4", np.str_])
+    if draw.rarely(0.15):
+        keywords["casting"] = draw.choice(["no", "equiv", "safe", "unsafe", "wrong"])
+    return function, (pieces, axis), keywords
+
+
+MAKERS = {
+    "__getitem__": reading,
+    "__setitem__": assignment,
+    "where": where,
+    "copyto": copyto,
+    "putmask": in_c_order(np.putmask),
+    "place": in_c_order(np.place),
+    "extract": in_c_order(np.extract),
+    "compress": compress,
+    "choose": choose,
+    "nonzero": nonzero,
+    "count_nonzero": count_nonzero,
+    "concatenate": concatenate,
+}
+
+
+def bits(array):
+    """Without the padding of records, which NumPy leaves to chance in a new array."""
+    if array.dtype.names:
+        return [bits(array[name]) for name in array.dtype.names]
+    return repr(array.tolist()) if array.dtype.hasobject else array.tobytes()
+
+
+def facts(result, given):
+    if type(result) is tuple:
+        return [facts(item, given) for item in result]
+    if not isinstance(result, np.ndarray):
+        return type(result), repr(result)
+    if any(result is argument for argument in given):
+        return "an argument"
+    return {
+        "type": (type(result), getattr(result, "tag", None), getattr(result, "seen", None)),
+        "dtype": (result.dtype, result.dtype.type, result.dtype.str, result.dtype.metadata),
+        "layout": (result.shape, result.strides, result.flags.num),
+        "bits": bits(np.asarray(result)),
+        "base": facts(result.base, given),
+    }
+
+
+def outcome(name, seed, context):
+    with warnings.catch_warnings(action="ignore"):
+        draw = Draw(seed)
+        function, arguments, keywords = MAKERS[name](draw)
+    CONVERTED.clear()
+    errors = draw.choice([{}, {}, {"all": "raise"}, {"all": "ignore"}, {"all": "warn"}])
+    with warnings.catch_warnings(record=True, action="always") as caught, np.errstate(**errors):
+        try:
+            with context():
+                result = function(*arguments, **keywords)
+        except Exception as error:
+            result = error
+    failed = isinstance(result, Exception)
+    return {
+        "converted": list(CONVERTED),
+        "result": repr((result, result.__context__)) if failed else None,
+        "facts": None if failed else facts(result, [*arguments, *keywords.values()]),
+        "warnings": [(w.category, str(w.message), w.filename, w.lineno) for w in caught],
+        "memory": [bits(b) if b.dtype.hasobject else b.tobytes() for b in draw.buffers],
+    }
+
+
+def compare(name, seeds):
+    before = taken()[name]
+    for seed in seeds:
+        expected = outcome(name, seed, contextlib.nullcontext)
+        assert outcome(name, seed, eagerly_patched) == expected, f"seed {seed}"
+    assert taken()[name] - before > len(seeds) / 8
+
+
+@pytest.mark.parametrize("name", MAKERS)
+def test_a_program_cannot_tell(name):
+    compare(name, range(600))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", MAKERS)
+def test_a_program_cannot_tell_in_many_more_calls(name):
+    compare(name, range(600, 15_000))

@@ -1,0 +1,165 @@
+"""What is taken over at the real thresholds, and what is not."""
+
+import numpy as np
+import pytest
+from eager import taken
+
+import pxops as px
+
+SHAPE = (600, 500, 4)
+
+
+def assign(key, value):
+    def call(x, m):
+        x[key(m)] = value(x, m)
+        return x
+
+    return call
+
+
+def increase(x, m):
+    x[m] += 1
+    return x
+
+
+def in_place(function):
+    return lambda x, m: function(x, m) or x
+
+
+TAKEN = {
+    "__getitem__": [
+        lambda x, m: x[m],
+        lambda x, m: x[m[..., 0]],
+        lambda x, m: x[:, m[0]],
+        lambda x, m: x[m[..., 0], 0],
+        lambda x, m: x[None, 1:, m[0, :, 0], ...],
+        lambda x, m: x.__getitem__(m),
+        lambda x, m: np.ma.array(x, mask=~m)[m].filled(),
+    ],
+    "__setitem__": [
+        assign(lambda m: m, lambda x, m: 0),
+        assign(lambda m: m, lambda x, m: -x[m].astype("f8")),
+        assign(lambda m: m[..., 0], lambda x, m: (255, 0, 0, 1)),
+        assign(lambda m: (slice(None), m[0]), lambda x, m: x[::-1, m[0]]),
+        assign(lambda m: (m[..., 0], 2), lambda x, m: np.nan),
+        increase,
+    ],
+    "where": [lambda x, m: np.where(m, x, 0), lambda x, m: np.where(m), lambda x, m: np.triu(x)],
+    "copyto": [
+        in_place(lambda x, m: np.copyto(x, 1, where=m)),
+        lambda x, m: np.select([m, x > 0], [x, -x], 7),
+        lambda x, m: np.nansum(np.where(m, x, np.nan), 0),
+        lambda x, m: np.nan_to_num(np.where(m, x, np.nan)),
+        lambda x, m: np.ma.array(x, mask=m).filled(0),
+    ],
+    "putmask": [in_place(lambda x, m: np.putmask(x, m, -x))],
+    "place": [in_place(lambda x, m: np.place(x, m, -x[m]))],
+    "extract": [lambda x, m: np.extract(m, x)],
+    "compress": [
+        lambda x, m: np.compress(m[0, :, 0], x, axis=1),
+        lambda x, m: x.compress(m.ravel()),
+        lambda x, m: np.ma.array(x, mask=m).compressed(),
+    ],
+    "choose": [lambda x, m: np.choose(m, [x, 0]), lambda x, m: (m + (x > 0) * 1).choose([1, x, 2])],
+    "nonzero": [
+        lambda x, m: np.nonzero(m),
+        lambda x, m: x.nonzero(),
+        lambda x, m: np.argwhere(m),
+        lambda x, m: np.flatnonzero(m),
+    ],
+    "count_nonzero": [lambda x, m: np.count_nonzero(x), lambda x, m: np.count_nonzero(m, axis=0)],
+    "concatenate": [
+        lambda x, m: np.concatenate([x, x]),
+        lambda x, m: np.concatenate(([0, 1], x.ravel().view("i4"))),
+        lambda x, m: np.stack([x, x], -1),
+        lambda x, m: np.hstack([x, x]),
+        lambda x, m: np.dstack([x, m]),
+        lambda x, m: np.column_stack([x.ravel(), x.ravel()]),
+        lambda x, m: np.ma.concatenate([np.ma.array(x, mask=m), x]).filled(),
+    ],
+}
+LEFT = [
+    lambda x, m: x[:9, :9][m[:9, :9]],
+    lambda x, m: x[3, m[0]],
+    lambda x, m: x[:2, m[0]],
+    lambda x, m: x[np.zeros(len(x), bool)],
+    lambda x, m: x[np.arange(len(x))],
+    lambda x, m: x[m[:, 0, 0], m[:, 0, 0].cumsum()[m[:, 0, 0]] % 2],
+    lambda x, m: x[..., 0].astype(object)[m[..., 0]],
+    lambda x, m: np.concatenate(list(x.reshape(-1, 400))),
+    in_place(lambda x, m: np.copyto(x, x[::-1], where=m)),
+    in_place(lambda x, m: np.copyto(x, 1, casting="unsafe")),
+]
+
+
+@pytest.fixture(scope="module")
+def arrays():
+    rng = np.random.default_rng(0)
+    return rng.standard_normal(SHAPE, np.float32), rng.random(SHAPE) < 0.5
+
+
+def taken_by(call, x, m):
+    """The entries that took a call over, once its result has proved to be NumPy's."""
+    expected, before = call(x.copy("K"), m), taken()
+    with px.patch_numpy():
+        result = call(x.copy("K"), m)
+    assert type(result) is type(expected)
+    np.testing.assert_array_equal(result, expected, strict=True)
+    assert getattr(result, "strides", None) == getattr(expected, "strides", None)
+    return {name for name, count in taken().items() if count > before[name]}
+
+
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize(("name", "call"), [(name, c) for name in TAKEN for c in TAKEN[name]])
+def test_large_calls_are_taken_over(name, call, order, arrays, monkeypatch):
+    monkeypatch.setenv("PXOPS_STRICT", "1")
+    assert name in taken_by(call, *[np.asarray(array, order=order) for array in arrays])
+
+
+@pytest.mark.parametrize("call", LEFT)
+def test_other_calls_are_left_to_numpy_also_when_strict(call, arrays, monkeypatch):
+    monkeypatch.setenv("PXOPS_STRICT", "1")
+    assert taken_by(call, *arrays) == set()
+
+
+def test_a_memmap_is_read_and_written(arrays, tmp_path):
+    x, m = arrays
+    mapped = np.memmap(tmp_path / "x", x.dtype, "w+", shape=x.shape)
+    before = taken()
+    with px.patch_numpy():
+        mapped[m] = x[m]
+        selected = mapped[m]
+    assert [taken()[name] - before[name] for name in ("__getitem__", "__setitem__")] == [2, 1]
+    assert type(selected) is type(mapped[m])
+    np.testing.assert_array_equal(selected, x[m])
+    np.testing.assert_array_equal(np.fromfile(tmp_path / "x", x.dtype), (x * m).ravel())
+
+
+def test_a_column_keeps_its_name_and_unit(arrays):
+    table = pytest.importorskip("astropy.table")
+    column, m = table.Column(arrays[0].ravel(), "depth", unit="m"), arrays[1].ravel()
+    assert taken_by(lambda x, m: x[m], column, m) == {"__getitem__"}
+    with px.patch_numpy():
+        assert (column[m].name, column[m].unit) == ("depth", "m")
+
+
+def test_overrides_see_their_calls_first():
+    units = pytest.importorskip("astropy.units")
+    ones, before = np.ones(1 << 20), taken()["concatenate"]
+    with px.patch_numpy():
+        joined = np.concatenate([ones * units.m, ones * units.km])
+    assert (joined[0], joined[-1]) == (1 * units.m, 1000 * units.m)
+    assert taken()["concatenate"] == before + 1
+
+
+def test_where_takes_series(arrays):
+    pd = pytest.importorskip("pandas")
+    x, m = (pd.Series(array.ravel()) for array in arrays)
+    assert taken_by(lambda x, m: np.where(m, x, 0), x, m) == {"where"}
+
+
+def test_pxops_own_fallback_reaches_numpy(arrays):
+    x, m = arrays[0][:100].astype(object), arrays[1][:100]
+    with px.patch_numpy():
+        result = px.where(m, x, None)
+    assert result.tolist() == np.where(m, x, None).tolist()
