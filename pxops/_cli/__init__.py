@@ -9,15 +9,24 @@ import sys
 from collections.abc import Sequence
 
 from pxops._cli import _bench
+from pxops._cli._profile import Profile
+from pxops._cli._run import run
 from pxops._cli._workloads import WORKLOADS
 from pxops._config import set_num_threads, show_config
 from pxops._version import __version__
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    options = _parser().parse_args(argv)
+    ours, program = _split(list(sys.argv[1:] if argv is None else argv))
+    options = _parser().parse_args(ours)
+    if options.command == "run":
+        if program in ([], ["-m"], ["-c"]):
+            options.refuse("name a script, -m module, -c command or - for standard input")
+        if options.profile:
+            Profile()
+        return run(program[0], program[1:])
     try:
-        status = _run(options)
+        status = _report(options)
         sys.stdout.flush()
     except MemoryError as error:
         print(f"pxops: out of memory, try a smaller --size: {error}", file=sys.stderr)
@@ -31,7 +40,19 @@ def main(argv: Sequence[str] | None = None) -> int:
     return status
 
 
-def _run(options: argparse.Namespace) -> int:
+def _split(words: list[str]) -> tuple[list[str], list[str]]:
+    """Our words and the program's, which argparse would not leave as they are."""
+    for place, word in enumerate(words[1:] if words[:1] == ["run"] else (), 1):
+        if word == "--":
+            return words[:place], words[place + 1 :]
+        if word.startswith(("-m", "-c")):
+            return words[:place], [word[:2], *filter(None, [word[2:]]), *words[place + 1 :]]
+        if word == "-" or not word.startswith("-"):
+            return words[:place], words[place:]
+    return words, []
+
+
+def _report(options: argparse.Namespace) -> int:
     if options.command == "info":
         show_config()
         return 0
@@ -46,6 +67,13 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("--version", action="version", version=f"pxops {__version__}")
     commands = parser.add_subparsers(dest="command", required=True)
     commands.add_parser("info", help="print the instruction set, thread limit and versions")
+    summary = "run a Python program as python does, with NumPy patched"
+    usage = "pxops run [-h] [--profile] (script | -m module | -c command | -) [ARGS ...]"
+    runner = commands.add_parser("run", help=summary, description=summary, usage=usage)
+    runner.add_argument(
+        "--profile", action="store_true", help="print at exit what was taken over, where and why"
+    )
+    runner.set_defaults(refuse=runner.error)
     summary = "check each function against NumPy and time both"
     bench = commands.add_parser("bench", help=summary, description=summary)
     bench.add_argument(

@@ -1,0 +1,137 @@
+"""`pxops run` against `python`, and its profile."""
+
+import os
+import py_compile
+import re
+import subprocess
+import sys
+import zipapp
+from pathlib import Path
+
+import pytest
+
+import pxops
+
+SHOW = """
+import pickle, sys, __main__
+class Own: pass
+print(sys.argv, sys.path, vars(__main__) is globals(), sorted(globals()), type(__builtins__))
+print(globals().get("__file__"), __package__, __spec__ and __spec__.name, type(__loader__))
+print(type(pickle.loads(pickle.dumps(Own()))), repr(sys.stdin.read()))
+"""
+FILES = {
+    "show.py": SHOW,
+    "tool/__init__.py": "import sys; print(sys.argv)",
+    "tool/__main__.py": SHOW,
+    "fails.py": "def f():\n    try: 1 / 0\n    except Exception: raise KeyError(2)\nf()",
+    "hooked.py": "import sys\nsys.excepthook = lambda k, e, t: print(t.tb_lineno, t.tb_next)\n1/0",
+    "broken.py": "def (",
+    "latin.py": "# coding: latin-1\nprint(ascii('\xe9'))",
+}
+MASKS = """\
+import numpy as np
+x = np.arange(1e6)
+for _ in range(3):
+    x[x % 2 > 0] = 0
+total = np.nansum(x)
+x[:9][x[:9] > 0]
+x.astype(object)[x > 5]
+np.copyto(x, x[::-1], where=x < 5)
+print(total)
+raise SystemExit(4)
+"""
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("programs")
+    (folder / "tool").mkdir()
+    for name, text in {**FILES, "masks.py": MASKS}.items():
+        (folder / name).write_text(text, "latin-1")
+    py_compile.compile(folder / "show.py", folder / "compiled.pyc")
+    zipapp.create_archive(folder / "tool", folder / "tool.pyz")
+    return folder
+
+
+def run(folder, *words, stdin="print('from stdin', __file__, __import__('sys').argv)"):
+    environment = {**os.environ, "PYTHONPATH": str(Path(pxops.__file__).parents[1])}
+    child = subprocess.run(
+        [sys.executable, *words],
+        cwd=folder,
+        env=environment,
+        input=stdin,
+        text=True,
+        capture_output=True,
+    )
+    return child.returncode, child.stdout, child.stderr
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        ["show.py", "--profile", "--", "-h", "-m", ""],
+        ["--", "tool/__main__.py"],
+        ["compiled.pyc"],
+        ["tool", "a"],
+        ["tool.pyz"],
+        ["-m", "tool", "--version"],
+        ["-mshow"],
+        ["-c", SHOW, "a"],
+        ["-", "a"],
+        ["latin.py"],
+        ["fails.py"],
+        ["-m", "fails"],
+        ["-m", "missing"],
+        ["hooked.py"],
+        ["broken.py"],
+        ["masks.py"],
+        ["-c", "raise SystemExit('words')"],
+        ["-c", "import atexit; atexit.register(lambda: print(__name__))"],
+    ],
+    ids=lambda words: " ".join(words)[:30].replace("\n", " "),
+)
+def test_it_behaves_as_python(words, folder):
+    assert run(folder, "-m", "pxops", "run", *words) == run(folder, *words)
+
+
+def test_safe_path_holds(folder):
+    assert run(folder, "-P", "-m", "pxops", "run", "show.py") == run(folder, "-P", "show.py")
+
+
+def test_an_interrupt_ends_it_as_it_ends_python(folder):
+    (folder / "stop.py").write_text("raise KeyboardInterrupt")
+    assert run(folder, "-m", "pxops", "run", "stop.py") == run(folder, "stop.py")
+
+
+def test_the_patch_lasts_to_the_exit_handlers(folder):
+    code = "import atexit, pxops; atexit.register(lambda: print(pxops.numpy_is_patched()))"
+    assert run(folder, "-m", "pxops", "run", "-c", code) == (0, "True\n", "")
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ([], "name a script"),
+        (["--profile", "-m"], "name a script"),
+        (["--fast", "show.py"], "unrecognized arguments: --fast"),
+        (["missing.py"], "can't open file"),
+    ],
+)
+def test_a_wrong_command_is_status_2(words, message, folder):
+    status, output, errors = run(folder, "-m", "pxops", "run", *words)
+    assert (status, output) == (2, "")
+    assert message in errors
+
+
+def test_the_profile_says_what_happened_to_each_line(folder):
+    status, output, errors = run(folder, "-m", "pxops", "run", "--profile", "masks.py")
+    assert (status, output) == run(folder, "masks.py")[:2]
+    assert re.match(r"pxops: the program took [\d.]+ s; without pxops, about [\d.]+ s", errors)
+    rows = {" ".join(re.sub(r"\d+\.\d", "", line).split()) for line in errors.splitlines()}
+    assert rows >= {
+        "masks.py:4 x[mask] = v 3 taken over",
+        "masks.py:5 copyto numpy _replace_nan 1 taken over",
+        "masks.py:6 x[mask] 1 left to NumPy: small",
+        "masks.py:7 x[mask] 1 left to NumPy: dtype object",
+        "masks.py:8 copyto 1 left to NumPy: overlap",
+    }
