@@ -8,7 +8,10 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
+import pxops as px
+
 EXAMPLES = Path(__file__).parents[2] / "examples"
+PLAIN = "heat_map"
 SIZES = {"backpropagation": 200, "cloud_mask": 201, "point_cloud": 50_001, "token_batch": 5}
 
 
@@ -16,12 +19,20 @@ def load(name):
     return SimpleNamespace(**runpy.run_path(str(EXAMPLES / f"{name}.py")))
 
 
-@pytest.mark.parametrize("name", sorted(path.stem for path in EXAMPLES.glob("*.py")))
+@pytest.mark.parametrize("name", sorted({path.stem for path in EXAMPLES.glob("*.py")} - {PLAIN}))
 def test_example_runs_on_kernels_and_prints_both_times(name, capsys, monkeypatch):
     monkeypatch.setenv("PXOPS_STRICT", "1")
     load(name).main(SIZES[name])
     last_line = capsys.readouterr().out.splitlines()[-1]
     assert re.fullmatch(r"NumPy [\d.]+ ms, pxops [\d.]+ ms, ratio [\d.]+", last_line)
+
+
+def test_the_plain_example_prints_the_same_under_the_patch(capsys):
+    load(PLAIN).main(500)
+    with px.patch_numpy():
+        load(PLAIN).main(500)
+    plain, _, patched, _ = capsys.readouterr().out.splitlines()
+    assert patched == plain
 
 
 def test_the_network_learns():
