@@ -7,14 +7,17 @@ from typing import Any
 import numpy as np
 
 from pxops._ops import Mask, masked_fill, masked_scatter, masked_select
-from pxops._patch._operands import Array, data, partly_written, require, stored
+from pxops._patch._operands import Array, data, is_writeable, partly_written, require, stored
 
 # NumPy has limits of its own on axes and indices, far beyond this.
 _MOST_AXES = 32
+# In early releases, what is selected from a read-only subclass is read-only too.
+_LENDS_FLAGS = not np.frombuffer(b"0", bool).view(np.memmap)[np.ones(1, bool)].flags.writeable
 
 
 def get(array: Array, key: Any, /) -> Array:
     x = data(array)
+    require(x is array or not _LENDS_FLAGS or is_writeable(array), "read-only subclass")
     mask, view, place = _parsed(x, key)
     if view.ndim == mask.ndim and type(key) is not tuple:
         result = masked_select(view, mask)

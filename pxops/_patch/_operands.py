@@ -50,11 +50,15 @@ def truths(value: Any) -> Array:
     return array
 
 
+def is_writeable(array: Array) -> bool:
+    return array.flags.num & (_WRITEABLE | ~_PUBLIC_FLAGS) == _WRITEABLE
+
+
 def destination(value: Any, *read: Any) -> Array:
     """An array to write in place, while the others are read."""
     require(isinstance(value, np.ndarray), "no array to write")
-    flags, array = value.flags.num, data(value)
-    require(flags & _WRITEABLE and flags == flags & _PUBLIC_FLAGS, "read-only")
+    require(is_writeable(value), "read-only")
+    array = data(value)
     # In a view of some fields, the gaps are the other fields.
     require(not _has_gaps(array.dtype), "record with gaps")
     for other in read:
