@@ -7,6 +7,7 @@ import re
 import sys
 from collections.abc import Iterator
 
+_FORKED_WITHOUT_EXEC = 0x40
 _UNIT_SHIFTS = {"B": 0, "K": 10, "": 10, "M": 20, "G": 30}
 
 
@@ -41,6 +42,13 @@ def quota(root: str = "/") -> int | None:
             case [allowed, period] if allowed.isdecimal() and period.isdecimal() and int(period):
                 quotas.append(max(1, -(-int(allowed) // int(period))))
     return min(quotas, default=None)
+
+
+def may_be_forked() -> bool:
+    """Whether this process may be a copy of its parent. Sandboxes hide the flags, or give 0."""
+    fields = _read("/proc/self/stat").rpartition(")")[2].split()
+    flags = int(fields[6]) if len(fields) > 6 else 0
+    return bool(flags & _FORKED_WITHOUT_EXEC) if flags else sys.platform == "linux"
 
 
 def openmp_stack_bytes() -> int:

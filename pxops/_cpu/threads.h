@@ -23,8 +23,6 @@
 
 #if defined(_OPENMP) && defined(__linux__)
 #include <sched.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 
 /* libomp keeps its first count. If OpenMP binds threads, the caller's affinity is only its place.
  */
@@ -34,34 +32,22 @@ static int px_allowed_cpus(void) {
         return omp_get_num_procs();
     return CPU_COUNT(&cpus);
 }
-
-/* If OpenMP binds threads, each one that leads a team goes to the first place, where the main
- * thread is. Asking for its place has that done now, and then it is given all places. */
-static void px_unbind(void) {
-    int ids[CPU_SETSIZE];
-    cpu_set_t cpus;
-    if (omp_get_place_num() < 0)
-        return;
-    CPU_ZERO(&cpus);
-    for (int place = 0; place < omp_get_num_places(); place++) {
-        omp_get_place_proc_ids(place, ids);
-        for (int i = 0; i < omp_get_place_num_procs(place); i++)
-            CPU_SET(ids[i], &cpus);
-    }
-    sched_setaffinity(0, sizeof cpus, &cpus);
-}
-
-#define px_thread_id() syscall(SYS_gettid)
-/* Linux still counts a thread, against limits too, for a moment after it has been joined. */
-#define px_is_counted(thread) (!syscall(SYS_tgkill, getpid(), thread, 0))
-#else
-#ifdef _OPENMP
+#elif defined(_OPENMP)
 #define px_allowed_cpus omp_get_num_procs
 #else
 #define px_allowed_cpus() 1
 #endif
-#define px_unbind() ((void)0)
+
+#ifdef __linux__
+#include <sys/syscall.h>
+#include <unistd.h>
+#define px_thread_id() syscall(SYS_gettid)
+#define px_is_main_thread() (px_thread_id() == getpid())
+/* Linux still counts a thread, against limits too, for a moment after it has been joined. */
+#define px_is_counted(thread) (!syscall(SYS_tgkill, getpid(), thread, 0))
+#else
 #define px_thread_id() 0
+#define px_is_main_thread() 1
 #define px_is_counted(thread) 0
 #endif
 
@@ -77,6 +63,20 @@ static void px_unbind(void) {
 #endif
 
 static PX_THREAD_LOCAL int px_stays_serial;
+/* The size of this thread's last team, whose workers exist. 0 unless it owns a pool. */
+static PX_THREAD_LOCAL int px_pool;
+/* Held by the one thread that may start a team. */
+static int64_t px_team_lock;
+/* After a fork, the main thread's pool may list workers of the parent, and libgomp would wait for
+ * them for ever. If pxops started them, it has turned teams off, to spare other libraries that. */
+static int px_forks, px_teams_are_off;
+
+/* An older libgomp has one setting for all threads, so our own teams need it lifted. */
+#if defined(_OPENMP) && !defined(_WIN32) && !defined(KMP_VERSION_MAJOR)
+#define px_allow_teams(allowed) (px_teams_are_off ? omp_set_max_active_levels(allowed) : (void)0)
+#else
+#define px_allow_teams(allowed) ((void)0)
+#endif
 
 #ifdef _WIN32
 #include <windows.h>
@@ -92,6 +92,8 @@ static double px_now(void) {
 #define px_thread_seconds() 0.0
 #define px_yield SwitchToThread
 #define px_room_for(threads, stack_bytes) (threads)
+#define px_owns_pool() (px_pool || (px_pool = 1))
+#define px_watch_forks(may_be_forked) ((void)(may_be_forked))
 #else
 #include <pthread.h>
 #include <sched.h>
@@ -106,6 +108,36 @@ static double px_seconds(clockid_t clock) {
 #define px_now() px_seconds(CLOCK_MONOTONIC)
 #define px_thread_seconds() px_seconds(CLOCK_THREAD_CPUTIME_ID)
 #define px_yield sched_yield
+
+/* libgomp keeps idle workers for each thread that starts a team. So only the main thread may, and
+ * the one that has this seat, until it ends. */
+static int64_t px_seat;
+static pthread_key_t px_seat_key;
+
+static void px_leave_seat(void *seat) {
+    px_exchange((int64_t *)seat, 0);
+}
+
+static int px_owns_pool(void) {
+    if (!px_pool && px_is_main_thread())
+        px_pool = !px_forks;
+    else if (!px_pool && !px_exchange(&px_seat, 1))
+        px_pool = !pthread_setspecific(px_seat_key, &px_seat);
+    return px_pool > 0;
+}
+
+static void px_in_child(void) {
+    px_teams_are_off |= px_pool > 1;
+    px_allow_teams(0);
+    px_team_lock = px_seat = px_pool = 0;
+    px_forks++;
+}
+
+static void px_watch_forks(int may_be_forked) {
+    px_forks = may_be_forked;
+    px_seat = pthread_key_create(&px_seat_key, px_leave_seat) != 0;
+    pthread_atfork(NULL, NULL, px_in_child);
+}
 
 static void *px_wait_at_gate(void *gate) {
     pthread_mutex_lock(gate);

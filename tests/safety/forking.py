@@ -6,7 +6,6 @@ import io
 import multiprocessing
 import os
 import threading
-import warnings
 
 import numpy as np
 
@@ -20,7 +19,7 @@ def pxops_is_right(_=None):
 
     x = np.arange(SIZE, dtype=np.float32)
     mask = np.arange(SIZE) % 3 == 0
-    answers, turns = [], _team.helped_turns()
+    answers, regions = [], _team.regions()
     for forced in (False, True):
         px.set_num_threads(3 if forced else None)
         _team.force(forced)
@@ -29,7 +28,7 @@ def pxops_is_right(_=None):
         answers.append(np.array_equal(px.stack([x, -x], -1)[:, 1], -x))
     _team.force(False)
     px.set_num_threads(None)
-    used_threads = _team.helped_turns() > turns and _team.last_team_size() == 3
+    used_threads = _team.regions() > regions and _team.last_team_size() == 3
     return all(answers) and used_threads == _team.HAS_OPENMP
 
 
@@ -92,6 +91,10 @@ def _other_library():
     return ctypes.CDLL(os.environ["OTHER_LIBRARY"])
 
 
+def _other_around_pxops():
+    return _other_library().write_private() and pxops_is_right() and _other_library().read_private()
+
+
 def hide_the_fork(flags):
     """As sandboxes do: /proc/self/stat cannot be read, or its flags are 0."""
 
@@ -106,14 +109,13 @@ def hide_the_fork(flags):
     return True
 
 
-def forks_without_a_warning():
-    """Python 3.12 and later warn if the process has other threads."""
-    with warnings.catch_warnings(record=True) as seen:
-        warnings.simplefilter("always")
-        if not (child := os.fork()):
-            os._exit(0)
-        os.waitpid(child, 0)
-    return not seen
+def a_long_call_has_threads():
+    import pxops as px
+    from pxops._cpu import _team
+
+    px.set_num_threads(2)
+    x, regions = np.ones(2**23, np.float32), _team.regions()
+    return px.concatenate([x, x]).all() and (_team.regions() > regions) == _team.HAS_OPENMP
 
 
 STEPS = {
@@ -127,10 +129,10 @@ STEPS = {
     "loader": in_data_loader_workers,
     "other writes": lambda: _other_library().write_private() == 4,
     "other reads": lambda: _other_library().read_private() == 4,
-    "other in a child": lambda: _in_a_child(STEPS["other writes"]),
+    "other in a child": lambda: _in_a_child(_other_around_pxops),
     "no stat": lambda: hide_the_fork(None),
     "no flags": lambda: hide_the_fork(0),
-    "quiet fork": forks_without_a_warning,
+    "long call in a child": lambda: _in_a_child(a_long_call_has_threads),
 }
 
 

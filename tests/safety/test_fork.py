@@ -29,8 +29,9 @@ def test_beside_torch(steps):
     assert returned(failed_steps, *steps, "torch", "pxops") == []
 
 
-def test_our_threads_do_not_make_python_warn_of_a_fork():
-    assert returned(failed_steps, "pxops", "quiet fork", "pxops", OPENBLAS_NUM_THREADS="1") == []
+def test_a_child_has_threads_for_long_calls():
+    steps = ("long call in a child", "import pxops", "long call in a child")
+    assert returned(failed_steps, *steps) == []
 
 
 OTHER_LIBRARY = """
@@ -67,12 +68,13 @@ def other_library(tmp_path_factory):
 @pytest.mark.parametrize(
     "steps",
     [
-        ("other writes", "import pxops", "fork", "other reads", "pxops", "fork", "other reads"),
+        ("other writes", "import pxops", "fork", "other reads"),
+        ("pxops", "other writes", "fork", "other reads"),
         ("pxops", "other in a child"),
         ("other writes", "no stat", "fork", "grandchild"),
         ("other writes", "no flags", "fork", "grandchild"),
     ],
-    ids=["its data stays", "it runs in a child", "stat is unreadable", "the flags are 0"],
+    ids=["its data stays", "also after a call", "it runs in a child", "no stat", "flags of 0"],
 )
 def test_beside_another_user_of_openmp(other_library, steps):
     assert returned(failed_steps, *steps, OTHER_LIBRARY=other_library) == []

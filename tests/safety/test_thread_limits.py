@@ -149,30 +149,62 @@ def test_jobs_get_teams_of_their_size_from_one_set_of_workers():
     assert returned(teams_of_jobs) == ([16, 6, 9, 16], True)
 
 
-def threads_left_by(callers):
+def settled(before, most):
+    """How many threads are new, once those that are ending have had the time to."""
+    deadline = time.monotonic() + 20
+    while (count := len(threads_now() - before)) > most and time.monotonic() < deadline:
+        time.sleep(0.01)
+    return count
+
+
+def workers_left_by(callers):
+    """While the callers live and after they have ended, for two generations of them."""
     px.set_num_threads(4)
     _team.force(True)
     before, one_at_a_time = threads_now(), threading.Lock()
-    all_done, teams, counts = threading.Barrier(callers), set(), set()
+    all_done, teams, counts = threading.Barrier(callers + 1), set(), []
 
     def call():
         with one_at_a_time:
             teams.add(team_of(px.Mask, np.ones(2**20, bool)))
         all_done.wait()
-        counts.add(len(threads_now() - before) - callers)
         all_done.wait()
 
-    threads = [threading.Thread(target=call) for _ in range(callers)]
-    for thread in threads:
-        thread.start()
-    for thread in threads:
-        thread.join()
+    teams.add(team_of(px.Mask, np.ones(2**20, bool)))
+    for _ in range(2):
+        for _ in range(callers):
+            threading.Thread(target=call).start()
+        all_done.wait()
+        counts.append(settled(before, callers + 6) - callers)
+        all_done.wait()
+        counts.append(settled(before, 3))
     return teams, counts
 
 
 @on_linux
-def test_all_callers_share_one_set_of_workers():
-    assert returned(threads_left_by, 64) == ({4}, {3})
+def test_only_the_main_thread_and_one_other_keep_workers():
+    assert returned(workers_left_by, 64) == ({4}, [6, 3, 6, 3])
+
+
+def small_teams_in_a_large_pool():
+    px.set_num_threads(16)
+    _team.spare_seconds = lambda: 1000 * time.monotonic()
+    _team.pool_for(16, 16)
+    x, teams, results = np.arange(2**19, dtype="f8").reshape(-1, 64), set(), []
+
+    def call():
+        results.append(px.where_grad(x > 9, x, x[0], x, needs=[False, True])[1])
+        results.append(px.masked_select(x, x > 9))
+
+    while len(results) < 40 or not teams - {1}:
+        teams.add(team_of(call))
+    assert all(np.array_equal(sums, (x * (x <= 9)).sum(0)) for sums in results[::2])
+    assert all(np.array_equal(kept, x[x > 9]) for kept in results[1::2])
+    return max(teams)
+
+
+def test_no_turn_is_lost_to_workers_that_sit_out():
+    assert 1 < returned(small_teams_in_a_large_pool) < 16
 
 
 def teams_under(name, room):
@@ -212,22 +244,35 @@ def test_a_limit_on_threads_costs_only_speed(room):
     [("OMP_STACKSIZE", "4G"), ("OMP_STACKSIZE", " 4096 m "), ("GOMP_STACKSIZE", "4194304")],
 )
 def test_stacks_that_do_not_fit_cost_only_speed(name, size):
-    assert returned(teams_under, "RLIMIT_AS", 2**30, **{name: size}) == (2, 2)
+    assert returned(teams_under, "RLIMIT_AS", 2**30, **{name: size}) == (1, 1)
 
 
-def cpus_of_new_threads():
+def shares_a_cpu_with_its_worker():
     before = threads_now()
     with_our_limit(2)
-    return [len(os.sched_getaffinity(int(thread))) for thread in threads_now() - before]
+    (worker,) = threads_now() - before
+    return bool(os.sched_getaffinity(int(worker)) & os.sched_getaffinity(0))
 
 
 @on_linux
 def test_the_second_thread_is_not_bound_to_the_callers_core():
-    assert returned(cpus_of_new_threads, OMP_PROC_BIND="true") == [len(os.sched_getaffinity(0))]
+    is_shared = returned(shares_a_cpu_with_its_worker, OMP_PROC_BIND="true")
+    assert is_shared == (len(os.sched_getaffinity(0)) == 1)
 
 
-def test_a_call_while_python_shuts_down():
-    code = """
+HIDDEN_FLAGS = """
+import builtins, forking
+real = builtins.open
+forking.hide_the_fork(0)
+import pxops
+builtins.open = real
+"""
+
+
+@pytest.mark.parametrize("owns_a_pool", [True, False])
+def test_a_call_while_python_shuts_down(owns_a_pool):
+    code = "" if owns_a_pool else HIDDEN_FLAGS
+    code += """
 import os, numpy as np, pxops as px
 class Late:
     def __init__(self):
