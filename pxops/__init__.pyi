@@ -76,9 +76,58 @@ class _Some(TypedDict, Generic[_V], total=False):
     needs: Required[Sequence[bool | np.bool] | NDArray[np.bool] | None]
     out: _V
 
+class _Keep(TypedDict, total=False):
+    keepdims: bool
+    out: object
+
 class _Cast(TypedDict, Generic[_V], total=False):
     dtype: _V
     casting: Literal["no", "equiv", "safe", "same_kind", "unsafe"]
+
+class _Reduction(Protocol):
+    @overload
+    def __call__(
+        self, x: _Other[_K], mask: _Like, /, axis: _Axes = None, **kw: Unpack[_Keep]
+    ) -> _K: ...
+    @overload
+    def __call__(
+        self, x: _Like, mask: _Other[_K], /, axis: _Axes = None, **kw: Unpack[_Keep]
+    ) -> _K: ...
+    @overload
+    def __call__(
+        self, x: _Like, mask: _Like, /, axis: _Axes = None, **kw: Unpack[_Keep]
+    ) -> Any: ...
+
+class _ReductionGrad(Protocol):
+    @overload
+    def __call__(
+        self,
+        x: _Shaped,
+        mask: _Like,
+        out_grad: _Other[_K],
+        /,
+        axis: _Axes = None,
+        **kw: Unpack[_Keep],
+    ) -> _K: ...
+    @overload
+    def __call__(
+        self,
+        x: _Shaped,
+        mask: _Other[_K],
+        out_grad: _Like,
+        /,
+        axis: _Axes = None,
+        **kw: Unpack[_Keep],
+    ) -> _K: ...
+    @overload
+    def __call__(
+        self, x: _Shaped, mask: _Like, out_grad: _Like, /, axis: _Axes = None, **kw: Unpack[_Keep]
+    ) -> NDArray[Any]: ...
+
+masked_sum: _Reduction
+masked_mean: _Reduction
+masked_sum_grad: _ReductionGrad
+masked_mean_grad: _ReductionGrad
 
 class Mask:
     __array_ufunc__: ClassVar[None]

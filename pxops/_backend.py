@@ -1,9 +1,10 @@
 """What the wrappers ask of a back end. `_cpu` and `_cuda` both provide it.
 
-A back end never validates. Operands have one dtype with a kernel, shapes broadcast, and outputs
-overlap nothing that is read, except where a method says so. Any layout may arrive. An operand that
-is read may be None for zeros or, on a device too, a NumPy array of one value. A condition is an
-array or a `PackedMask`, and a `shape` is whatever `_rules.shape_of` takes.
+A back end never validates. Shapes broadcast, and outputs overlap nothing that is read, except where
+a method says so. Any layout may arrive. `blend`, `expand`, `copy` and `join` cast what they read to
+the dtype of `out`. An operand that is read may be None for zeros or, on a device too, a NumPy array
+of one value. A condition is an array or a `PackedMask`, and a `shape` is whatever `_rules.shape_of`
+takes.
 
 NumPy makes, views and casts host arrays, and `_cpu.prefault` maps the pages of a large new one. A
 device's back end has `empty`, `view` and `cast` instead.
@@ -67,18 +68,29 @@ class Backend(Protocol):
         `source` has any shape and continues with zeros. `out` may be exactly `background`.
         """
 
+    def total(
+        self, condition: Any, x: Any, shape: Any, out: Any, counts: Any = None, repeats: int = 1, /
+    ) -> None:
+        """x where the condition is true, summed into `out` of any numeric dtype.
+
+        With `counts`, which broadcasts to `out`, each sum is divided by its count times `repeats`.
+        """
+
     def count(self, condition: Any, out: Any, /) -> Any:
-        """Count into intp `out` along its axes of length 1. For None, return the total."""
+        """Count into integer `out` along its axes of length 1. For None, return the total."""
 
     # Copies
 
     def copy(self, source: Any, out: Any, /) -> None:
         """out[...] = source."""
 
-    def join(self, pieces: tuple[Any, ...], axis: int, out: Any, /) -> None:
-        """Lay the pieces along `axis` of `out`. A piece that lacks that axis fills one place."""
+    def join(self, pieces: tuple[Any, ...], axis: int | None, out: Any, /) -> None:
+        """Lay the pieces along `axis` of `out`, or for None their elements one after another.
 
-    def split(self, source: Any, axis: int, outs: tuple[Any, ...], shapes: Any, /) -> None:
+        A piece that lacks the axis fills one place.
+        """
+
+    def split(self, source: Any, axis: Any, outs: tuple[Any, ...], shapes: Any, /) -> None:
         """The inverse of `join`. Where `outs` has None, that shape (or one place) is skipped."""
 
     def embed(self, source: Any, diagonal: Any, out: Any, /) -> Any:

@@ -13,6 +13,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from pxops._backend import DType, Shape
+from pxops._reference_sums import *  # noqa: F403
 from pxops._rules import is_bfloat16
 
 nonzero = np.nonzero

@@ -18,6 +18,22 @@ typedef struct {
 typedef enum { PX_LESS, PX_AT_MOST, PX_EQUAL, PX_UNEQUAL } px_relation;
 typedef enum { PX_SIGNED, PX_UNSIGNED, PX_FLOAT } px_numbers;
 
+/* What a sum adds. Totals are wrapping 64-bit integers, timedelta64, double or long double. */
+typedef enum {
+    PX_I8,
+    PX_I16,
+    PX_I32,
+    PX_U8,
+    PX_U16,
+    PX_U32,
+    PX_U64,
+    PX_TIME,
+    PX_F32,
+    PX_F64,
+    PX_LONG,
+    PX_TERMS
+} px_term;
+
 /* The flat indices that `unravel` takes are below this. */
 #define PX_UNRAVEL_LIMIT 16384
 
@@ -47,6 +63,17 @@ typedef struct {
                           size_t row_bytes, size_t n);
     void (*expand_rows)(char *out, const uint64_t *bits, const char *source, size_t row_bytes,
                         size_t n);
+    void (*blend_rows)(char *out, const uint64_t *bits, const char *x, const char *y,
+                       size_t row_bytes, size_t n);
+
+    /* Adds dense rows, `stride` bytes apart, to aligned totals that lie `down` bytes apart: a total
+     * for each column if `across`, else one. The order of the additions is the same in each table.
+     */
+    void (*add[PX_TERMS])(char *totals, ptrdiff_t down, int across, const char *terms,
+                          ptrdiff_t stride, size_t rows, size_t columns);
+
+    /* Reverses each `unit` of 2, 4 or 8 bytes. `out` may be exactly `source`. */
+    void (*swap)(char *out, const char *source, size_t unit, size_t bytes);
 
     /* The rest are vector steps. Where one is NULL, the caller's own loop does the work. */
 

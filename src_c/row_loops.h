@@ -32,12 +32,18 @@ PX_INLINE void compress_listed(char *out, const uint64_t *bits, const char *sour
     }
 }
 
-typedef enum { COPY, COMPRESS, EXPAND } row_move;
+typedef enum { COPY, COMPRESS, EXPAND, BLEND } row_move;
 
 PX_INLINE void move_rows(row_move move, char *out, ptrdiff_t out_stride, const uint64_t *bits,
                          const char *source, ptrdiff_t stride, size_t bytes, size_t n,
                          size_t part) {
     ptrdiff_t rank = 0;
+    /* A blend's `stride` leads from its first side to its second. */
+    for (size_t i = 0; move == BLEND && i < n; i++) {
+        uintptr_t other = (uintptr_t)stride & ((bits[i / 64] >> i % 64 & 1) - 1);
+        copy_row(out + i * bytes, (const char *)((uintptr_t)source + other) + i * bytes, bytes,
+                 part);
+    }
     if (move == COMPRESS && (bytes >= 48 || count_bits(bits, n) * 64 < n * bytes)) {
         compress_listed(out, bits, source, stride, bytes, n, part);
         return;
@@ -49,7 +55,7 @@ PX_INLINE void move_rows(row_move move, char *out, ptrdiff_t out_stride, const u
     }
     for (; move == COPY && rank < (ptrdiff_t)n; rank++)
         copy_row(out + rank * out_stride, source + rank * stride, bytes, part);
-    for (size_t i = 0; move != COPY && i < n; i += 64) {
+    for (size_t i = 0; (move == COMPRESS || move == EXPAND) && i < n; i += 64) {
         for (uint64_t word = px_word_at(bits, i, n); word; word &= word - 1, rank++) {
             ptrdiff_t place = (ptrdiff_t)(i + px_lowest(word));
             copy_row(out + (move == EXPAND ? place : rank) * out_stride,
@@ -88,6 +94,11 @@ static void copy_rows(char *out, ptrdiff_t out_stride, const char *source, ptrdi
 static void compress_rows(char *out, const uint64_t *bits, const char *source, ptrdiff_t stride,
                           size_t row_bytes, size_t n) {
     move_sized_rows(COMPRESS, out, (ptrdiff_t)row_bytes, bits, source, stride, row_bytes, n);
+}
+
+static void blend_rows(char *out, const uint64_t *bits, const char *x, const char *y,
+                       size_t row_bytes, size_t n) {
+    move_sized_rows(BLEND, out, 0, bits, x, (ptrdiff_t)((uintptr_t)y - (uintptr_t)x), row_bytes, n);
 }
 
 static void expand_rows(char *out, const uint64_t *bits, const char *source, size_t row_bytes,

@@ -2,6 +2,7 @@
  * vector steps defines OWN_KERNELS, as the slots that not all such files fill. */
 #include "bit_loops.h"
 #include "row_loops.h"
+#include "value_loops.h"
 
 #define EACH_WIDTH(define) define(1) define(2) define(4) define(8) define(16)
 #define BY_WIDTH(name) {name##_1, name##_2, name##_4, name##_8, name##_16}
@@ -51,6 +52,9 @@ const px_kernels TABLE = {.name = ISA_NAME,
                           .copy_rows = copy_rows,
                           .compress_rows = compress_rows,
                           .expand_rows = expand_rows,
+    .blend_rows = blend_rows,
+    .add = ADDERS,
+    .swap = swap,
 #ifdef OWN_KERNELS
                           .blend = BY_WIDTH(blend),
                           .blend_by_bytes = BY_WIDTH(blend_by_bytes),

@@ -196,7 +196,7 @@ MASK_POSITION = {
     **dict.fromkeys(["Mask", "Mask.compress", "Mask.decompress"], 0),
     **{
         f"masked_{verb}{suffix}": 1
-        for verb in ("fill", "select", "scatter")
+        for verb in ("fill", "select", "scatter", "sum", "mean")
         for suffix in ("", "_grad")
     },
 }
@@ -431,6 +431,31 @@ def _count_nonzero(make, shape):
             yield a, make.axis(a.ndim)
 
 
+def _reductions(make, shape):
+    """The shapes of x and the mask, and the other arguments."""
+    some = tuple(axis for axis in range(len(shape)) if make.pick((0, 1)))
+    for axis in range(len(shape)):
+        yield shape, shape, {"axis": axis - make.pick((0, len(shape)))}
+    yield shape, make.smaller(shape), {"axis": some, "keepdims": True}
+    yield make.smaller(shape), shape, {"axis": some}
+    yield shape, shape, {}
+
+
+def _masked_sum(make, shape):
+    for own, masks, options in _reductions(make, shape) if make.can_sum else ():
+        yield make.data(own, small), make.mask(masks), options
+
+
+def _masked_sum_grad(make, shape):
+    for x, mask, options in _masked_sum(make, shape):
+        yield x, mask, make.data(np.sum(np.empty(shape, bool), **options).shape, small), options
+
+
+def _masked_mean_grad(make, shape):
+    """Shares are not whole numbers, so their sums would depend on the order."""
+    yield from (args for args in _masked_sum_grad(make, shape) if args[0].shape == shape)
+
+
 def _stack(make, shape):
     for axis in (0, -1, make.axis(len(shape) + 1)):
         yield [make.data(shape) for _ in range(make.pick((1, 2, 3, 4, 5)))], axis
@@ -556,6 +581,10 @@ _BUILDERS = {
     "nonzero": _nonzero,
     "flatnonzero": _flatnonzero,
     "count_nonzero": _count_nonzero,
+    "masked_sum": _masked_sum,
+    "masked_sum_grad": _masked_sum_grad,
+    "masked_mean": _masked_sum,
+    "masked_mean_grad": _masked_mean_grad,
     "stack": _stack,
     "stack_grad": _stack_grad,
     "unstack": _unstack,
@@ -581,6 +610,7 @@ _BUILDERS = {
 }
 NAMES = tuple(_BUILDERS)
 FUNCTIONS = tuple(name for name in NAMES if name not in _MASK_CALLS)
+REDUCTIONS = tuple(name for name in NAMES if name.startswith(("masked_sum", "masked_mean")))
 WITH_OUT = (
     *(n for n in FUNCTIONS if "nonzero" not in n and n not in ("unstack", "diagonal")),
     "Mask.compress",

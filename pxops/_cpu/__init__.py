@@ -2,11 +2,10 @@
 
 # ruff: noqa: F401
 
-from pxops._cpu._blocks import copy
+from pxops._cpu._blocks import combine, compare, copy, from_bytes, pack, resize, to_bytes
 from pxops._cpu._diag_embed import diagonal, embed
 from pxops._cpu._masked_select import compress, indices
 from pxops._cpu._masked_select_grad import expand
-from pxops._cpu._masks import combine, compare, from_bytes, pack, resize, to_bytes
 from pxops._cpu._stack_grad import join, slices, split
 from pxops._cpu._team import prefault
-from pxops._cpu._where import blend, count
+from pxops._cpu._where import blend, count, total

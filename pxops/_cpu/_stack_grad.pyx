@@ -10,11 +10,18 @@ from libc.string cimport memcpy
 from numpy cimport ndarray, npy_intp
 
 cimport pxops._cpu._team as _team
-from pxops._cpu._blocks cimport MEMBERS, Plane, Traversal, copy, copy_plane, exported, in_memory_order
-from pxops._cpu._blocks cimport kernels, member_for, moved
-from pxops._cpu._team cimport BLOCK_BYTES, Block, Kernel, Team, Work, advance, grain_for, next_turn, run
-from pxops._cpu.core cimport bool8, complex64, complex128, element, float16, float32, float64, int32
-from pxops._cpu.core cimport PX_MAX_WOVEN, int64, is_kernel_width, prefetch, width_index
+from pxops._cpu._blocks cimport (
+    MEMBERS, Cast, Layout, Plane, Traversal, add_axis, begin_layout, buffer_for_width, copy,
+    copy_plane, exported, in_memory_order, kernels, member_for, moved, plan_cast, report_errors,
+    transfer,
+)
+from pxops._cpu._team cimport (
+    BLOCK_BYTES, Block, Kernel, Team, Work, advance, grain_for, next_turn, run,
+)
+from pxops._cpu.core cimport (
+    bool8, complex64, complex128, element, float16, float32, float64, int32, int64,
+    PX_MAX_WOVEN, is_kernel_width, prefetch, width_index,
+)
 from pxops._rules._compiled cimport MAX_AXES, Dims, kind_of, new_view, read_dims, size_of
 
 cnp.import_array()
@@ -34,6 +41,7 @@ cdef struct Piece:
     Py_ssize_t start, columns
     # Whether it is a single column or has gaps, so that it makes no run with the whole.
     bint is_looped
+    Cast cast
 
 
 cdef struct Split:
@@ -43,7 +51,7 @@ cdef struct Split:
     # Rows that are finished, for all pieces, before the next are begun.
     Py_ssize_t band
     int member
-    bint joins, has_loops, looks_ahead
+    bint joins, has_loops, has_casts, looks_ahead
     # Whether the pieces are dense, fill the rows, and have one size that the vector steps take.
     bint interleaves
     # Whether they are dense and fill rows so short that several fit in a vector.
@@ -83,10 +91,13 @@ cdef inline void _split(const Split* job, Block* block, element[:, :] whole) noe
         block.n, piece = rows * (right - left), _piece_from(job, left)
         while piece < job.pieces + job.count and piece.start < right:
             start = max(left, piece.start)
-            n, own = min(right, piece.start + piece.columns) - start, moved(piece.plane, top, start - piece.start)
+            n = min(right, piece.start + piece.columns) - start
+            own = moved(piece.plane, top, start - piece.start)
             if job.looks_ahead and rows > 1:
                 _look_ahead(job, piece, top + rows, rows)
-            if not (piece.is_looped and job.has_loops):
+            if piece.cast.is_needed:
+                _cast_runs(&piece.cast, moved(job.whole, top, start), own, rows, n, block)
+            elif not (piece.is_looped and job.has_loops):
                 _copy_runs(job, moved(job.whole, top, start), own, rows, n)
             elif n < min(rows, 8):
                 for column in range(n):
@@ -116,7 +127,22 @@ cdef Kernel[MEMBERS] KERNELS = [
 ]
 
 
-cdef inline void _copy_runs(const Split* job, Plane whole, Plane own, Py_ssize_t rows, Py_ssize_t n) noexcept nogil:
+cdef void _cast_runs(
+    const Cast* cast, Plane whole, Plane own, Py_ssize_t rows, Py_ssize_t n, Block* block
+) noexcept nogil:
+    cdef Layout out, source
+    begin_layout(&out, whole.data, cast.width)
+    begin_layout(&source, own.data, cast.source_width)
+    add_axis(&out, rows, whole.down)
+    add_axis(&out, n, whole.across)
+    add_axis(&source, rows, own.down)
+    add_axis(&source, n, own.across)
+    transfer(&out, &source, cast, 0, rows * n, block)
+
+
+cdef inline void _copy_runs(
+    const Split* job, Plane whole, Plane own, Py_ssize_t rows, Py_ssize_t n
+) noexcept nogil:
     cdef Plane out = whole if job.joins else own, source = own if job.joins else whole
     if rows == 1 and out.across == job.width == source.across:
         memcpy(out.data, source.data, n * job.width)
@@ -124,7 +150,9 @@ cdef inline void _copy_runs(const Split* job, Plane whole, Plane own, Py_ssize_t
         copy_plane(out, source, rows, n, job.width)
 
 
-cdef void _look_ahead(const Split* job, const Piece* piece, Py_ssize_t row, Py_ssize_t rows) noexcept nogil:
+cdef void _look_ahead(
+    const Split* job, const Piece* piece, Py_ssize_t row, Py_ssize_t rows
+) noexcept nogil:
     """Ask for a piece's next band, and for as much of the whole's."""
     cdef Py_ssize_t size = rows * piece.plane.down
     prefetch(piece.plane.data, row * piece.plane.down, size)
@@ -173,7 +201,7 @@ cdef void _choose_steps(Split* job) noexcept:
     cdef Py_ssize_t end = job.pieces[0].start, row_bytes = job.columns * job.width
     cdef bint is_uniform = True
     cdef Piece* piece
-    if job.count == 1 or job.rows == 1 or job.whole.across != job.width:
+    if job.count == 1 or job.rows == 1 or job.whole.across != job.width or job.has_casts:
         return
     for index in range(job.count):
         piece = &job.pieces[index]
@@ -183,7 +211,8 @@ cdef void _choose_steps(Split* job) noexcept:
             return
         end += piece.columns
         is_uniform &= piece.columns == job.pieces[0].columns
-    job.interleaves = is_uniform and is_kernel_width(job.pieces[0].plane.down) and kernels.interleave[0] != NULL
+    job.interleaves = is_uniform and is_kernel_width(job.pieces[0].plane.down)
+    job.interleaves &= kernels.interleave[0] != NULL
     job.has_loops &= not job.interleaves
     if job.whole.down != row_bytes or end - job.pieces[0].start != job.columns:
         return
@@ -206,7 +235,15 @@ cdef int _start(Split* job) except -1:
         job.band = max(1, job.band, min(64, 4096 * job.count // row_bytes))
     if job.band > 1:
         grain = grain_for(job.band) * job.columns
-    return run(KERNELS[job.member], job, Work(job.rows * job.columns, grain, BLOCK_BYTES, 2.0 * job.rows * row_bytes))
+    cdef Work work = Work(job.rows * job.columns, grain, BLOCK_BYTES, 2.0 * job.rows * row_bytes)
+    for index in range(job.count if job.has_casts else 0):
+        cast = &job.pieces[index].cast
+        work.buffer_bytes = max(work.buffer_bytes, buffer_for_width(max(cast.source_width, job.width)))
+        work.grain = work.total if cast.needs_gil else work.grain
+    run(KERNELS[job.member], job, work)
+    for index in range(job.count if job.has_casts else 0):
+        report_errors(&job.pieces[index].cast)
+    return 0
 
 
 cdef bint _as_plane(Plane* plane, ndarray array, const Traversal* order, int axis) noexcept:
@@ -231,6 +268,8 @@ cdef bint _as_plane(Plane* plane, ndarray array, const Traversal* order, int axi
 cdef bint _suits_loop(const Split* job, const Piece* piece) noexcept:
     """Dense runs, broadcasts and transposes have vector steps, which also gather narrow elements."""
     cdef Py_ssize_t width = job.width
+    if piece.cast.is_needed or not is_kernel_width(width):
+        return False
     if piece.columns == 1:
         return job.rows > 1 and (width >= 4 or not kernels.gather)
     if piece.plane.across == width == job.whole.across or not piece.plane.across:
@@ -238,7 +277,9 @@ cdef bint _suits_loop(const Split* job, const Piece* piece) noexcept:
     return not kernels.gather or (width >= 4 and piece.plane.down != width)
 
 
-cdef int _move_alone(ndarray whole, int axis, Py_ssize_t start, ndarray piece, bint joins) except -1:
+cdef int _move_alone(
+    ndarray whole, int axis, Py_ssize_t start, ndarray piece, bint joins
+) except -1:
     """For a piece whose axes do not merge into a plane."""
     cdef npy_intp[MAX_AXES] strides
     for own in range(piece.ndim):
@@ -255,7 +296,8 @@ cdef int _move_pieces(ndarray whole, int axis, tuple pieces, tuple shapes, bint 
     cdef ndarray array
     cdef Traversal order
     cdef Dims dims
-    in_memory_order(&order, whole)
+    cdef list kept_alive = []
+    in_memory_order(&order, whole, whole)
     if order.size == 0:
         return 0
     index = order.ndim - 1
@@ -264,7 +306,7 @@ cdef int _move_pieces(ndarray whole, int axis, tuple pieces, tuple shapes, bint 
         index -= 1
     job.columns, job.width = inner * order.shape[index], cnp.PyArray_ITEMSIZE(whole)
     job.rows, job.member = order.size // job.columns, member_for(job.width, kind_of(whole.descr))
-    job.joins, job.has_loops, job.count = joins, False, 0
+    job.joins, job.has_loops, job.has_casts, job.count = joins, False, False, 0
     cdef bint is_plane = _as_plane(&job.whole, whole, &order, axis)
     job.pieces = <Piece*>PyMem_Malloc(len(pieces) * sizeof(Piece))
     if not job.pieces:
@@ -272,12 +314,15 @@ cdef int _move_pieces(ndarray whole, int axis, tuple pieces, tuple shapes, bint 
     try:
         for index in range(len(pieces)):
             array, piece = pieces[index], &job.pieces[job.count]
-            read_dims(&dims, array if array is not None else () if shapes is None else shapes[index])
+            read_dims(&dims, array if array is not None else shapes[index] if shapes else ())
             length = dims.lengths[axis] if dims.ndim == order.ndim else 1
             if array is None or not length:
                 pass
             elif is_plane and _as_plane(&piece.plane, array, &order, axis):
                 piece.start, piece.columns = start * inner, length * inner
+                if (caster := plan_cast(&piece.cast, array.descr, whole.descr)) is not None:
+                    kept_alive.append(caster)
+                job.has_casts |= piece.cast.is_needed
                 piece.is_looped = _suits_loop(&job, piece)
                 job.has_loops, job.count = job.has_loops or piece.is_looped, job.count + 1
             else:
@@ -288,29 +333,55 @@ cdef int _move_pieces(ndarray whole, int axis, tuple pieces, tuple shapes, bint 
         PyMem_Free(job.pieces)
 
 
-cdef bint _join_runs(tuple pieces, int axis, ndarray out) except -1:
-    """Whether they are dense, few enough for one thread, and lie end to end. If so, joins them."""
-    cdef char* end = cnp.PyArray_BYTES(out)
-    cdef Py_ssize_t width = cnp.PyArray_ITEMSIZE(out), size
-    if axis or _team.is_forced or not cnp.PyArray_IS_C_CONTIGUOUS(out) or size_of(out) * width > ONE_THREAD_BYTES:
-        return False
-    for piece in pieces:
-        if not cnp.PyArray_IS_C_CONTIGUOUS(<ndarray?>piece):
-            return False
-    for piece in pieces:
-        size = size_of(piece) * width
-        memcpy(end, cnp.PyArray_BYTES(<ndarray>piece), size)
-        end += size
-    return True
+cdef int _move_end_to_end(ndarray whole, tuple pieces, tuple shapes, bint joins) except -1:
+    """Between the elements of each piece, in C order, and successive stretches of a dense or 1-D
+    whole. Few bytes that need no cast go at once, since planning would double the time."""
+    cdef npy_intp[MAX_AXES] strides
+    cdef Py_ssize_t width = cnp.PyArray_ITEMSIZE(whole), start = 0, step
+    cdef Py_ssize_t stride = whole.strides[0] if whole.ndim == 1 else width
+    cdef bint is_small = stride == width and size_of(whole) * width <= ONE_THREAD_BYTES
+    cdef ndarray piece
+    for index in range(len(pieces)):
+        piece = pieces[index]
+        size = size_of(shapes[index] if piece is None else piece)
+        if piece is None:
+            pass
+        elif is_small and _is_run(piece, whole):
+            own, place = cnp.PyArray_BYTES(piece), cnp.PyArray_BYTES(whole) + start
+            memcpy(place if joins else own, own if joins else place, size * width)
+        else:
+            step = stride
+            for axis in reversed(range(piece.ndim)):
+                strides[axis], step = step, step * piece.shape[axis]
+            part = new_view(whole, piece.ndim, piece.shape, strides, start)
+            copy(piece if joins else part, part if joins else piece)
+        start += size * stride
+    return 0
 
 
-def join(tuple pieces not None, int axis, ndarray out not None, /):
-    if not _join_runs(pieces, axis, out):
+cdef inline bint _is_run(ndarray piece, ndarray whole) noexcept:
+    return piece.descr is whole.descr and cnp.PyArray_IS_C_CONTIGUOUS(piece) and not _team.is_forced
+
+
+def join(tuple pieces not None, axis, ndarray out not None, /):
+    cdef bint are_runs = axis is None or (
+        <int>axis == 0
+        and cnp.PyArray_IS_C_CONTIGUOUS(out)
+        and size_of(out) * cnp.PyArray_ITEMSIZE(out) <= ONE_THREAD_BYTES
+    )
+    for piece in pieces if are_runs and axis is not None else ():
+        are_runs &= _is_run(<ndarray?>piece, out)
+    if are_runs:
+        _move_end_to_end(out, pieces, None, True)
+    else:
         _move_pieces(out, axis, pieces, None, True)
 
 
-def split(ndarray source not None, int axis, tuple outs not None, tuple shapes, /):
-    _move_pieces(source, axis, outs, shapes, False)
+def split(ndarray source not None, axis, tuple outs not None, tuple shapes, /):
+    if axis is None:
+        _move_end_to_end(source, outs, shapes, False)
+    else:
+        _move_pieces(source, axis, outs, shapes, False)
 
 
 def slices(ndarray array not None, int axis, /):

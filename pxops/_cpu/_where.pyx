@@ -1,20 +1,26 @@
-"""`where`: each element from one of two arrays. Summed, it is also gradients and counts."""
+"""`where`: each element from one of two arrays. Summed, it is also sums, gradients and counts."""
 
 import numpy as np
 
 cimport numpy as cnp
 from cython.parallel cimport prange, threadid
 from libc.stdint cimport uint64_t
-from numpy cimport ndarray
+from numpy cimport dtype as DType, ndarray
 
-from pxops._cpu._blocks cimport MEMBERS, Input, Target, Traversal, add_input, begin_target, deliver
-from pxops._cpu._blocks cimport deliver_line, in_c_order, in_memory_order, index_in, kernels, line_of
-from pxops._cpu._blocks cimport line_of_target, long_row, next_block, operand, produce, room_in, staged
-from pxops._cpu._blocks cimport ONE_BLOCK, REPEATED_WORDS, dense_operand, one_block
-from pxops._cpu._masks cimport HostMask, Selector, bits_of, count_all, dense_bits, select
-from pxops._cpu._team cimport FIRST, SECOND, Block, Kernel, Team, is_resident, next_turn
-from pxops._cpu.core cimport bool8, complex64, complex128, element, float16, float32, float64, int32
-from pxops._cpu.core cimport Operand, int64, width_index
+from pxops._cpu._blocks cimport (
+    MEMBERS, ONE_BLOCK, REPEATED_WORDS, HostMask, Input, Plane, Selector, Target, Tiling, Traversal,
+    add_input, begin_target, bits_of, count_all, deliver, deliver_line, dense_bits,
+    dense_operand, in_memory_order, index_in, is_view_of, kernels, line_of, line_of_target, long_row,
+    move_selected, next_block, next_part, one_block, operand, plan_tiles, prepared, produce, read,
+    report_errors, room_in, select, staged, sum_up, term_dtype,
+)
+from pxops._cpu._team cimport (
+    FIRST, SECOND, TARGET, Block, Kernel, Team, buffer, is_resident, next_turn,
+)
+from pxops._cpu.core cimport (
+    bool8, complex64, complex128, element, float16, float32, float64, int32, int64,
+    Operand, is_kernel_width, width_index,
+)
 from pxops._rules._compiled cimport size_of
 
 cnp.import_array()
@@ -22,6 +28,8 @@ cnp.import_array()
 # From this size, on Zen 3, streaming stores make a blend of two arrays 7 to 14% faster, and one
 # with a scalar no slower. They slow down compress and expand, and a new page is in cache anyway.
 cdef Py_ssize_t STREAMED_BYTES = 32 << 20
+# Below one place in this many, storing them one by one beats rewriting a block.
+cdef Py_ssize_t SPARSE = 64
 
 cdef ndarray ONE = np.ones((), np.uint8)
 # A Python int before NumPy 2.3, and np.intp since.
@@ -32,6 +40,10 @@ cdef struct Where:
     Target target
     Input x, y
     Selector condition
+    # Whether the result is y itself.
+    bint is_in_place
+    # The side of a sum that is zeros.
+    const Input* nothing
 
 
 cdef int _where(element* _kind, const Where* job, Team* team) except -1 nogil:
@@ -40,8 +52,8 @@ cdef int _where(element* _kind, const Where* job, Team* team) except -1 nogil:
     cdef Py_ssize_t _turn
     if job.target.is_looped:
         with gil:
-            x = line_of(&job.x.layout, FIRST, team, job.target.member)
-            y = line_of(&job.y.layout, SECOND, team, job.target.member)
+            x = line_of(&job.x, team, job.target.member)
+            y = line_of(&job.y, team, job.target.member)
             out = line_of_target(&job.target, team)
     if team.size == 1:
         _choose(job, &team.alone, x, y, out)
@@ -54,32 +66,57 @@ cdef int _where(element* _kind, const Where* job, Team* team) except -1 nogil:
 cdef inline void _choose(
     const Where* job, Block* block, const element[:] x, const element[:] y, element[:] out
 ) noexcept nogil:
-    cdef const uint64_t* bits
+    cdef const uint64_t* bits = NULL
     cdef Py_ssize_t in_x, in_y, in_out, i
     # Indexing a pair has no branch, where a conditional has one that is missed half the time.
     cdef element[2] sides
     while next_block(&job.target, block):
+        if not job.condition.bytes:
+            bits = bits_of(&job.condition, block)
+            if _takes_one_side(job, block, bits):
+                continue
         if not job.target.is_looped:
-            _choose_by_vectors(job, block)
+            _choose_by_vectors(job, block, bits)
             continue
-        bits, in_out = bits_of(&job.condition, block), index_in(&job.target, block)
-        in_x = staged(&job.x.layout, block.first, block.n, FIRST, block)
-        in_y = staged(&job.y.layout, block.first, block.n, SECOND, block)
+        in_x = staged(&job.x, block.first, block.n, block)
+        in_y = staged(&job.y, block.first, block.n, block)
+        in_out = index_in(&job.target, block.first, block)
         for i in range(block.n):
             sides[0], sides[1] = y[in_y + i], x[in_x + i]
             out[in_out + i] = sides[bits[i >> 6] >> (i & 63) & 1]
         deliver_line(&job.target, block)
 
 
-cdef void _choose_by_vectors(const Where* job, Block* block) noexcept nogil:
+cdef bint _takes_one_side(const Where* job, Block* block, const uint64_t* bits) noexcept nogil:
+    """Whether the block needs only x or only y. If so, does it."""
+    cdef Py_ssize_t count = kernels.count(bits, block.n)
+    cdef const Input* side = &job.y
+    if count:
+        side = &job.x
+    if (not count and job.is_in_place) or (side == job.nothing and count in (0, block.n)):
+        return True
+    if job.is_in_place and side.is_repeated and count * SPARSE < block.n:
+        value = Plane(<char*>side.repeated, 0, 0)
+        move_selected(&job.target.layout, block.first, block.n, bits, value, True)
+        return True
+    if 0 < count < block.n:
+        return False
+    spare = buffer(block, side.slot) if side.cast.is_needed else room_in(&job.target, block)
+    deliver(&job.target, block, read(&side.layout, &side.cast, block.first, block.n, spare, block))
+    return True
+
+
+cdef void _choose_by_vectors(const Where* job, Block* block, const uint64_t* bits) noexcept nogil:
     cdef Operand x = operand(&job.x, block.first, block.n, block)
     cdef Operand y = operand(&job.y, block.first, block.n, block)
     cdef char* out = room_in(&job.target, block)
     cdef size_t width = width_index(job.target.width)
-    if job.condition.bytes:
+    if not is_kernel_width(job.target.width):
+        kernels.blend_rows(out, bits, x.data, y.data, job.target.width, block.n)
+    elif not bits:
         kernels.blend_by_bytes[width](out, job.condition.bytes + block.first, x, y, block.n)
     else:
-        kernels.blend[width](out, bits_of(&job.condition, block), x, y, block.n)
+        kernels.blend[width](out, bits, x, y, block.n)
     deliver(&job.target, block, out)
 
 
@@ -91,56 +128,95 @@ cdef Kernel[MEMBERS] KERNELS = [
 ]
 
 
+cdef object _plan(Where* job, condition, ndarray x, ndarray y, const Traversal* order):
+    """Keep what it returns alive."""
+    cdef Target* target = &job.target
+    condition = select(&job.condition, condition, order)
+    target.buffer_bytes = max(target.buffer_bytes, job.condition.buffer_bytes)
+    target.traffic = job.condition.traffic
+    zeros = TARGET if target.is_sum else FIRST if x is None else SECOND
+    second = FIRST if target.is_sum else SECOND
+    x_caster = add_input(target, &job.x, x, order, zeros if x is None else FIRST)
+    y_caster = add_input(target, &job.y, y, order, zeros if y is None else second)
+    target.row = 0 if target.is_unbuffered else long_row(&job.x.layout) or long_row(&job.y.layout)
+    target.is_looped |= kernels.blend[0] == NULL
+    job.is_in_place, job.nothing = False, NULL
+    if target.is_sum:
+        job.nothing = &job.x if x is None else &job.y
+    return condition, x_caster, y_caster
+
+
 cdef int _blend(condition, ndarray x, ndarray y, const Traversal* order, ndarray out) except -1:
     cdef Where job
     cdef Target* target = &job.target
-    _kept_alive = select(&job.condition, condition, order)
-    begin_target(target, y if x is None else x)
-    target.buffer_bytes, target.traffic = job.condition.buffer_bytes, job.condition.traffic
-    add_input(target, &job.x, x, order, FIRST)
-    add_input(target, &job.y, y, order, SECOND)
-    target.row = 0 if target.is_unbuffered else long_row(&job.x.layout) or long_row(&job.y.layout)
-    target.is_looped |= kernels.blend[0] == NULL
+    begin_target(target, out.descr, False)
+    _kept_alive = _plan(&job, condition, x, y, order)
+    job.is_in_place = is_view_of(y, out)
+    cdef bint is_whole = cnp.PyArray_ISONESEGMENT(out) and not order.tile
+    # Only a dense blend gains by reading the condition amid its operands.
+    if not (target.is_unbuffered and is_whole and is_kernel_width(target.width)) or target.is_looped:
+        job.condition.bytes = NULL
     cdef Py_ssize_t size = order.size * target.width
     target.streams = (
         size >= STREAMED_BYTES
         and kernels.stream != NULL
-        and size == cnp.PyArray_NBYTES(out)
-        and cnp.PyArray_ISONESEGMENT(out)
+        and is_whole
         and job.x.layout.data != cnp.PyArray_BYTES(out) != job.y.layout.data
         and is_resident(cnp.PyArray_BYTES(out) + size // 2)
     )
-    return produce(KERNELS[target.member], &job, target, out, order)
+    produce(KERNELS[target.member], &job, target, out, order)
+    report_errors(&job.x.cast)
+    return report_errors(&job.y.cast)
+
+
+cdef int _sum(
+    condition, ndarray x, ndarray y, shape, ndarray out, ndarray counts, double repeats
+) except -1:
+    cdef Where job
+    cdef Traversal order
+    cdef ndarray terms = y if x is None else x
+    cdef DType dtype = term_dtype(terms.descr, out.descr)
+    cdef bint is_counted = terms is ONE and type(condition) is not HostMask
+    in_memory_order(&order, shape, <ndarray>condition if is_counted else terms)
+    begin_target(&job.target, dtype, True)
+    _kept_alive = _plan(&job, prepared(condition, &order), x, y, &order)
+    job.condition.bytes = NULL
+    sum_up(KERNELS[job.target.member], &job, &job.target, out, &order, counts, repeats)
+    return report_errors(&job.y.cast if x is None else &job.x.cast)
 
 
 def blend(condition, ndarray x, ndarray y, shape, ndarray out not None, /):
-    """Only a packed condition goes with a smaller `out`."""
     cdef Traversal order
+    cdef Tiling tiling
     cdef uint64_t[REPEATED_WORDS] one_x, one_y
     cdef uint64_t[ONE_BLOCK >> 6] spare
-    cdef Py_ssize_t n = one_block(out), width = cnp.PyArray_ITEMSIZE(out)
-    if n and kernels.blend[0] != NULL and n == size_of(shape):
-        a, b = dense_operand(x, n, width, one_x), dense_operand(y, n, width, one_y)
+    cdef Py_ssize_t n = one_block(out), size = size_of(shape)
+    if 0 < n == size and kernels.blend[0] != NULL:
+        a, b = dense_operand(x, out, n, one_x), dense_operand(y, out, n, one_y)
         bits = dense_bits(condition, n, spare) if a.data and b.data else NULL
         if bits:
-            kernels.blend[width_index(width)](cnp.PyArray_BYTES(out), bits, a, b, n)
+            step = kernels.blend[width_index(cnp.PyArray_ITEMSIZE(out))]
+            step(cnp.PyArray_BYTES(out), bits, a, b, n)
             return
-    if type(condition) is HostMask:
-        in_c_order(&order, shape)
-    else:
-        in_memory_order(&order, out)
-    _blend(condition, x, y, &order, out)
+    if size != size_of(out):
+        _sum(condition, x, y, shape, out, None, 1)
+        return
+    in_memory_order(&order, shape, out)
+    condition, tiling.part, tiling.is_tiled = prepared(condition, &order), 0, False
+    plan_tiles(&tiling, &order, x)
+    plan_tiles(&tiling, &order, y)
+    while next_part(&tiling, &order):
+        _blend(condition, x, y, &order, out)
+
+
+def total(condition, ndarray x not None, shape, ndarray out, ndarray counts=None, repeats=1, /):
+    _sum(condition, x, None, shape, out, counts, repeats)
 
 
 def count(condition, ndarray out, /):
-    cdef Traversal order
     if out is None:
         return as_count(count_all(condition))
-    if cnp.PyArray_SIZE(out) == 1:
-        (<int64*>cnp.PyArray_BYTES(out))[0] = count_all(condition)
-        return None
-    if type(condition) is HostMask:
-        in_c_order(&order, condition)
+    if size_of(out) == 1:
+        out.fill(count_all(condition))
     else:
-        in_memory_order(&order, <ndarray?>condition)
-    _blend(condition, ONE, None, &order, out)
+        _sum(condition, ONE, None, condition, out, None, 1)

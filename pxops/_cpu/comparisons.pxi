@@ -1,4 +1,4 @@
-# Comparisons: straight to bits for real operands of one dtype, and NumPy's, block by block, otherwise.
+# Comparisons: straight to bits for real numbers, and NumPy's, block by block, otherwise.
 
 ctypedef fused number:
     int8
@@ -21,24 +21,23 @@ cdef dict OPERATORS = {
     ">=": (PX_AT_MOST, True, ge),
     ">": (PX_LESS, True, gt),
 }
-cdef Py_ssize_t NUMPY_BLOCK = 1 << 16
+
+cdef enum:
+    NUMPY_BLOCK = 1 << 16
 
 
 cdef struct Test:
     Relation relation
-    bint swaps
+    bint swaps, is_x
     Input values
 
 
 # Where x passes each of one or two tests.
 cdef struct Comparison:
     int count
-    Kind kind
-    # What the loops see, once halves are widened.
+    # What the loops see, and how many of them at a time.
     Numbers seen
-    Py_ssize_t width
-    # The bytes of a buffer that an element takes.
-    Py_ssize_t buffered
+    Py_ssize_t width, length
     Input x
     Test tests[2]
 
@@ -63,7 +62,13 @@ cdef void _test_each(
 
 
 cdef void _test(
-    const Comparison* job, uint64_t* bits, Operand a, Operand b, Py_ssize_t n, Relation relation, Block* block
+    const Comparison* job,
+    uint64_t* bits,
+    Operand a,
+    Operand b,
+    Py_ssize_t n,
+    Relation relation,
+    Block* block,
 ) noexcept nogil:
     cdef Py_ssize_t words = n // 64 if kernels.compare else 0, width = job.width
     cdef uint8* truths = <uint8*>buffer(block, TARGET)
@@ -93,27 +98,17 @@ cdef void _test(
     kernels.pack[0](bits + words, <char*>truths, n, ~0ULL)
 
 
-cdef Operand _side(
-    const Comparison* job, const Input* side, Py_ssize_t first, Py_ssize_t n, Slot slot, Block* block
-) noexcept nogil:
-    cdef Operand values = operand(side, first, n, block)
-    if job.kind not in (HALF, BFLOAT):
-        return values
-    n = n if values.step else min(n, 64)
-    return Operand(widened(values.data, n, job.kind, buffer(block, slot)), 2 * values.step)
-
-
 cdef void _make_compared(const Comparison* job, uint64_t* words, Block* block) noexcept nogil:
     cdef uint64_t* more = <uint64_t*>buffer(block, BITS)
     cdef Py_ssize_t done = 0, n, i
     cdef Operand x, values
     cdef const Test* test
     while done < block.n:
-        n = min(block.n - done, block.buffer_bytes // job.buffered)
-        x = _side(job, &job.x, block.first + done, n, FIRST, block)
+        n = min(block.n - done, job.length)
+        x = operand(&job.x, block.first + done, n, block)
         for i in range(job.count):
             test = &job.tests[i]
-            values = _side(job, &test.values, block.first + done, n, SECOND, block)
+            values = x if test.is_x else operand(&test.values, block.first + done, n, block)
             a, b = (values if test.swaps else x), (x if test.swaps else values)
             _test(job, (more if i else words) + done // 64, a, b, n, test.relation, block)
         done += n
@@ -121,72 +116,128 @@ cdef void _make_compared(const Comparison* job, uint64_t* words, Block* block) n
         _combine_words(c"&", words, words, more, block.n)
 
 
+cdef DType _compared_as(comparisons):
+    """The real dtype in which the kernels give NumPy's answers, or None."""
+    cdef ndarray x = comparisons[0][0]
+    cdef DType common = None, first = native(x.descr), second, own
+    for left, _, right in comparisons:
+        own = second = native((<ndarray?>right).descr)
+        if second is not first and second != first:
+            if not (_is_real(first) and _is_real(second)):
+                return None
+            own = result_type(first, second)
+            # NumPy compares signed integers with uint64 exactly.
+            if own.kind == b"f" and first.kind != b"f" and second.kind != b"f":
+                return None
+        if left is not x or (common is not None and own != common):
+            return None
+        common = own
+    if kind_of(common) in (HALF, BFLOAT):
+        return FLOAT32
+    return common if kind_of(common) in (SIGNED, UNSIGNED, FLOAT) else None
+
+
+cdef inline bint _is_real(DType dtype) noexcept:
+    return kind_of(dtype) in (BOOL, SIGNED, UNSIGNED, HALF, FLOAT)
+
+
+cdef ndarray _scalar_as(ndarray value, DType dtype):
+    """One value is cast once, so that it need not be read again for each block."""
+    cdef Cast cast
+    cdef uint64_t[4] spare
+    if value.ndim or value.descr is dtype:
+        return value
+    _kept_alive = plan_cast(&cast, value.descr, dtype)
+    if not cast.is_needed:
+        return value
+    cdef ndarray own = new_array(0, NULL, dtype)
+    convert(&cast, cnp.PyArray_BYTES(own), cnp.PyArray_BYTES(value), 1, <char*>spare)
+    return own
+
+
 def compare(comparisons, shaped, /):
     cdef Comparison job
     cdef Traversal order
+    cdef Target reader
     cdef Test* test
     cdef ndarray x = comparisons[0][0]
     cdef tuple shape = shape_of(shaped)
-    in_c_order(&order, shape)
-    job.kind, job.count = kind_of(x.descr), 0
-    for left, _, right in comparisons:
-        if left is not x or (<ndarray?>right).descr != x.descr:
-            return _compare_by_numpy(comparisons, shape, order.size)
-    if job.kind not in (SIGNED, UNSIGNED, HALF, BFLOAT, FLOAT):
-        return _compare_by_numpy(comparisons, shape, order.size)
-    if job.kind in (SIGNED, UNSIGNED) and comparisons[0][2] is x and comparisons[0][1] == "!=":
+    cdef DType dtype = _compared_as(comparisons)
+    cdef list kept_alive = []
+    if size_of(shape) < REORDERED_SIZE:
+        in_c_order(&order, shape)
+    else:
+        in_memory_order(&order, shape, x)
+    if dtype is None:
+        return _in_c_order(_laid_along(_compare_by_numpy(comparisons, shape, &order), &order), shape)
+    if dtype.kind != b"f" and comparisons[0][2] is x and comparisons[0][1] == "!=":
         return _copied("", 0, shape)
-    cdef bint is_half = job.kind in (HALF, BFLOAT)
-    prepare(&job.x, x, &order, CONDITION if is_half else FIRST)
-    job.seen = PX_SIGNED if job.kind == SIGNED else PX_UNSIGNED if job.kind == UNSIGNED else PX_FLOAT
-    job.width = 4 if is_half else job.x.layout.width
-    job.buffered = 1 if is_dense(&job.x.layout) and not is_half else job.width
-    cdef Py_ssize_t buffer_bytes = buffer_bytes_for(&job.x.layout)
+    job.seen = PX_SIGNED if dtype.kind == b"i" else PX_UNSIGNED if dtype.kind == b"u" else PX_FLOAT
+    job.width, job.count = dtype.itemsize, 0
+    begin_target(&reader, dtype, False)
+    kept_alive.append(add_input(&reader, &job.x, x, &order, FIRST))
     for _, operator, right in comparisons:
         test, job.count = &job.tests[job.count], job.count + 1
-        prepare(&test.values, <ndarray>right, &order, CONDITION if is_half else SECOND)
         test.relation, test.swaps, _ = <tuple>OPERATORS[operator]
-        buffer_bytes = max(buffer_bytes, buffer_bytes_for(&test.values.layout))
-        if not (is_dense(&test.values.layout) or is_constant(&test.values.layout)):
-            job.buffered = job.width
-    work = _reading(order.size, buffer_bytes, job.x.layout.width)
-    return _packed(<MakeBits>_make_compared, &job, shape, work)
+        test.is_x = right is x
+        if not test.is_x:
+            right = _scalar_as(right, dtype)
+            kept_alive += right, add_input(&reader, &test.values, right, &order, SECOND)
+    job.length = reader.buffer_bytes // (1 if reader.is_unbuffered else job.width)
+    work = _reading(order.size, reader.buffer_bytes, reader.traffic)
+    mask = _packed(<MakeBits>_make_compared, &job, shape, work)
+    return _in_c_order(_laid_along(mask, &order), shape)
 
 
-cdef _part(array, tuple shape, index):
-    if array.dtype == object and not array.ndim and hasattr(array[()], "__array_priority__"):
-        # NumPy's operators leave the comparison to such a scalar, as to pandas' Timestamp.
-        return array[()]
-    return array if index is None else np.broadcast_to(array, shape)[index]
+cdef _side(ndarray array, tuple shape, list axes):
+    """As NumPy's operator should get it: whole, or broadcast with these axes to be cut in blocks."""
+    if array.ndim:
+        return array if axes is None else np.broadcast_to(array, shape).transpose(axes)
+    # NumPy's operators leave the comparison to such a scalar, as to pandas' Timestamp.
+    is_foreign = array.descr.kind == b"O" and hasattr(array[()], "__array_priority__")
+    return array[()] if is_foreign else array
 
 
-cdef _truths(comparisons, tuple shape, index):
+cdef ndarray _truths(list tests, index):
     truths = None
-    for left, operator, right in comparisons:
-        # NumPy warns of a complex NaN, though the answer is as defined as for a real one.
-        is_quiet = left.dtype.kind in "biufmM" and right.dtype.kind in "biufmM"
-        with nullcontext() if is_quiet else np.errstate(invalid="ignore"):
-            own = OPERATORS[operator][2](_part(left, shape, index), _part(right, shape, index))
-        truths = own if truths is None else truths & own
+    for left, function, right in tests:
+        a, b = [side[index] if index and np.ndim(side) else side for side in (left, right)]
+        truths = function(a, b) if truths is None else truths & function(a, b)
     return np.asarray(truths, bool)
 
 
-cdef HostMask _compare_by_numpy(comparisons, tuple shape, Py_ssize_t size):
-    if size <= NUMPY_BLOCK:
-        return pack(_truths(comparisons, shape, None), True)
-    cdef HostMask mask = _unwritten(shape, size)
-    cdef ndarray pending = np.empty(0, bool)
-    cdef Py_ssize_t axis = 0, row = size // shape[0], done = 0, n
+cdef HostMask _compare_by_numpy(comparisons, tuple shape, Traversal* order):
+    """The bits follow `order`, which it may change."""
+    cdef list axes = [order.axis[i] for i in range(order.ndim)] if order.size > NUMPY_BLOCK else None
+    cdef list tests = []
+    cdef bint warns = False
+    for left, operator, right in comparisons:
+        tests.append((_side(left, shape, axes), OPERATORS[operator][2], _side(right, shape, axes)))
+        # NumPy warns of a complex NaN, though the answer is as defined as for a real one.
+        for side in (left, right):
+            warns |= (<ndarray>side).descr.kind not in b"biufmMSU"
+    if warns:
+        with np.errstate(invalid="ignore"):
+            return _pack_truths(tests, shape, order)
+    return _pack_truths(tests, shape, order)
+
+
+cdef HostMask _pack_truths(list tests, tuple shape, Traversal* order):
+    if order.size <= NUMPY_BLOCK:
+        order.is_c_order = True
+        return pack(_truths(tests, None), True)
+    cdef HostMask mask = _unwritten(shape, order.size)
+    cdef uint64_t[(NUMPY_BLOCK >> 6) + 2] words
+    cdef Writer out = Writer(mask.bits.words, 0)
+    cdef Py_ssize_t axis = 0, row = order.size // order.shape[0]
     while row > NUMPY_BLOCK:
-        axis, row = axis + 1, row // shape[axis + 1]
-    step = NUMPY_BLOCK // row
-    for outer in np.ndindex(shape[:axis]):
-        for start in range(0, shape[axis], step):
-            # A word that is not yet full is packed again with the next block.
-            truths = _truths(comparisons, shape, (*outer, slice(start, start + step)))
-            pending = np.concatenate([pending, truths.ravel()])
-            n = min(len(pending), size - done)
-            kernels.pack[0](mask.bits.words + done // 64, cnp.PyArray_BYTES(pending), n, ~0ULL)
-            done, pending = done + n - n % 64, pending[n - n % 64 :]
-    _count_spans(&mask.bits, 0, size)
+        axis, row = axis + 1, row // order.shape[axis + 1]
+    step, out.words[0] = NUMPY_BLOCK // row, 0
+    for outer in np.ndindex(*[order.shape[i] for i in range(axis)]):
+        for start in range(0, <object>order.shape[axis], <object>step):
+            truths = cnp.PyArray_GETCONTIGUOUS(_truths(tests, (*outer, slice(start, start + step))))
+            n = min(cnp.PyArray_SIZE(truths), NUMPY_BLOCK, order.size - <Py_ssize_t>out.length)
+            kernels.pack[0](words, cnp.PyArray_BYTES(truths), n, ~0ULL)
+            out = _put_copy(out, words, 0, n)
+    _count_spans(&mask.bits, 0, order.size)
     return _finished(mask)

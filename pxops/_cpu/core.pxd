@@ -19,6 +19,9 @@ cdef extern from "kernels.h" nogil:
     ctypedef enum Numbers "px_numbers":
         PX_SIGNED, PX_UNSIGNED, PX_FLOAT
 
+    ctypedef enum Term "px_term":
+        PX_I8, PX_U8, PX_U64, PX_TIME, PX_F32, PX_F64, PX_LONG
+
     ctypedef struct Kernels "px_kernels":
         const char* name
         size_t (*count)(const uint64_t*, size_t) noexcept nogil
@@ -36,6 +39,13 @@ cdef extern from "kernels.h" nogil:
             char*, const uint64_t*, const char*, ptrdiff_t, size_t, size_t
         ) noexcept nogil
         void (*expand_rows)(char*, const uint64_t*, const char*, size_t, size_t) noexcept nogil
+        void (*blend_rows)(
+            char*, const uint64_t*, const char*, const char*, size_t, size_t
+        ) noexcept nogil
+        void (*add[11])(
+            char*, ptrdiff_t, bint, const char*, ptrdiff_t, size_t, size_t
+        ) noexcept nogil
+        void (*swap)(char*, const char*, size_t, size_t) noexcept nogil
         void (*interleave[5])(char*, ptrdiff_t, char**, size_t, size_t) noexcept nogil
         void (*deinterleave[5])(char*, ptrdiff_t, char**, size_t, size_t) noexcept nogil
         void (*compare)(

@@ -1,15 +1,31 @@
-# float16 and bfloat16, which C lacks: loops that read values see them as float32.
+# float16 and bfloat16, which C lacks, as cast loops: to float32, and to bfloat16 from float64.
 
-cdef char* widened(const char* halves, Py_ssize_t n, Kind kind, char* out) noexcept nogil:
-    """The same values as float32, in `out`."""
-    cdef Py_ssize_t i
-    if kind == BFLOAT:
-        for i in range(n):
-            (<uint32*>out)[i] = <uint32_t>(<uint16*>halves)[i] << 16
-    else:
-        for i in range(n):
-            (<uint32*>out)[i] = _from_half((<uint16*>halves)[i])
-    return out
+cdef void _widen_bfloat(char* out, const char* halves, Py_ssize_t n) noexcept nogil:
+    for i in range(n):
+        (<uint32*>out)[i] = <uint32_t>(<uint16*>halves)[i] << 16
+
+
+cdef void _widen_half(char* out, const char* halves, Py_ssize_t n) noexcept nogil:
+    """NumPy's own loop does not vectorise."""
+    for i in range(n):
+        (<uint32*>out)[i] = _from_half((<uint16*>halves)[i])
+
+
+cdef void _narrow_to_bfloat(char* out, const char* values, Py_ssize_t n) noexcept nogil:
+    """Rounds once, to the nearest and then to even. ml_dtypes goes through float32."""
+    cdef uint64_t infinity = 0xFF << 7, bits = 0, one = 1, sign, significand
+    cdef int exponent, dropped
+    cdef bint is_nan
+    for i in range(n):
+        bits = (<uint64*>values)[i]
+        sign, significand = bits >> 63 << 15, bits & ((one << 52) - 1) | one << 52
+        exponent = <int>(bits >> 52 & 0x7FF) - 1023 + 127
+        dropped = min(52 - 7 + max(0, 1 - exponent), 63)
+        significand += (one << (dropped - 1)) - 1 + (significand >> dropped & 1)
+        # The leading bit, and any carry from rounding, add to the exponent.
+        bits = min((<uint64_t>max(0, exponent - 1) << 7) + (significand >> dropped), infinity)
+        is_nan = (<float64*>values)[i] != (<float64*>values)[i]
+        (<uint16*>out)[i] = sign | (infinity | one << 6 if is_nan else bits)
 
 
 cdef inline uint32_t _from_half(uint32_t half) noexcept nogil:
@@ -21,19 +37,3 @@ cdef inline uint32_t _from_half(uint32_t half) noexcept nogil:
     cdef uint32_t normal = (magnitude << 13) + bias + (bias & is_special)
     memcpy(&tiny_bits, &tiny, 4)
     return (half & 0x8000) << 16 | (tiny_bits & is_tiny) | (normal & ~is_tiny)
-
-
-cdef uint16 _narrowed(double value, Kind kind) noexcept nogil:
-    """Rounded once, to the nearest and then to even."""
-    cdef int fraction_bits = 7 if kind == BFLOAT else 10, bias = 127 if kind == BFLOAT else 15
-    cdef uint64_t infinity = (2 * bias + 1) << fraction_bits, bits = 0, one = 1
-    memcpy(&bits, &value, 8)
-    cdef uint64_t sign = bits >> 63 << 15, significand = bits & ((one << 52) - 1) | one << 52
-    cdef int exponent = <int>(bits >> 52 & 0x7FF) - 1023 + bias
-    cdef int dropped = min(52 - fraction_bits + max(0, 1 - exponent), 63)
-    if value != value:
-        return sign | infinity | one << (fraction_bits - 1)
-    significand += (one << (dropped - 1)) - 1 + (significand >> dropped & 1)
-    # The leading bit, and any carry from rounding, add to the exponent.
-    bits = (<uint64_t>max(0, exponent - 1) << fraction_bits) + (significand >> dropped)
-    return sign | min(bits, infinity)

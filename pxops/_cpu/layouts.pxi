@@ -19,11 +19,21 @@ cdef void add_axis(Layout* layout, Py_ssize_t length, Py_ssize_t stride) noexcep
         layout.axes[axis].inner *= length
 
 
+cdef inline void follow_axis(
+    Layout* layout, const Traversal* order, int index, Py_ssize_t stride
+) noexcept nogil:
+    """Add an axis of the traversal, for an operand of that stride along the whole axis."""
+    if order.tile:
+        layout.data = <char*>(<size_t>layout.data + order.start[index] * stride)
+        stride *= order.step[index]
+    add_axis(layout, order.shape[index], stride)
+
+
 cdef void describe(Layout* layout, ndarray array, const Traversal* order) noexcept:
     cdef int index
     begin_layout(layout, cnp.PyArray_BYTES(array), cnp.PyArray_ITEMSIZE(array))
     for index in range(order.ndim):
-        add_axis(layout, order.shape[index], stride_along(array, order, index))
+        follow_axis(layout, order, index, stride_along(array, order, index))
 
 
 cdef void describe_flat(Layout* layout, ndarray array) noexcept:
@@ -34,12 +44,12 @@ cdef void describe_flat(Layout* layout, ndarray array) noexcept:
 
 
 cdef Py_ssize_t buffer_bytes_for(const Layout* layout) noexcept:
-    cdef int axis
+    cdef Py_ssize_t least = min(64, llabs(layout.axes[layout.ndim - 1].stride))
     for axis in range(layout.ndim - 1):
-        if 0 < llabs(layout.axes[axis].stride) < min(64, llabs(layout.axes[layout.ndim - 1].stride)):
+        if 0 < llabs(layout.axes[axis].stride) < least:
             if layout.axes[axis].inner > BLOCK_BYTES // 64:
                 return LARGE_BLOCK_BYTES
-    return BLOCK_BYTES
+    return buffer_for_width(layout.width)
 
 
 cdef Py_ssize_t long_row(const Layout* layout) noexcept:
@@ -55,13 +65,12 @@ cdef Py_ssize_t long_row(const Layout* layout) noexcept:
     return length if length * layout.width >= (4000 if length % 64 else 2000) else 0
 
 
-cdef char* locate(const Layout* layout, Py_ssize_t place) noexcept nogil:
-    cdef char* data = layout.data
-    cdef int axis
+cdef Py_ssize_t offset_of(const Layout* layout, Py_ssize_t place) noexcept nogil:
+    cdef Py_ssize_t offset = 0
     for axis in range(layout.ndim - 1):
-        data += place // layout.axes[axis].inner * layout.axes[axis].stride
+        offset += place // layout.axes[axis].inner * layout.axes[axis].stride
         place %= layout.axes[axis].inner
-    return data + place * layout.axes[layout.ndim - 1].stride
+    return offset + place * layout.axes[layout.ndim - 1].stride
 
 
 cdef char* room(const Layout* layout, Py_ssize_t first, Py_ssize_t n, char* spare) noexcept nogil:
@@ -79,7 +88,7 @@ cdef char* fetch(const Layout* layout, Py_ssize_t first, Py_ssize_t n, char* spa
     cdef char* own = room(layout, first, n, NULL)
     if own:
         return own
-    walk(layout, layout.data, first, n, spare, layout.width, _gather)
+    walk(layout, layout.data, first, n, spare, layout.width, _gather, NULL)
     return spare
 
 
@@ -88,13 +97,36 @@ cdef void store(
 ) noexcept nogil:
     """Put a dense block at these places, unless it is there already."""
     if block != room(layout, first, n, NULL):
-        walk(layout, layout.data, first, n, block, layout.width, copy_plane)
+        walk(layout, layout.data, first, n, block, layout.width, scatter, NULL)
 
 
 cdef void _gather(
-    Plane own, Plane block, Py_ssize_t rows, Py_ssize_t columns, Py_ssize_t width
+    Plane own, Plane block, Py_ssize_t rows, Py_ssize_t columns, const void* _context
 ) noexcept nogil:
-    copy_plane(block, own, rows, columns, width)
+    copy_plane(block, own, rows, columns, block.across)
+
+
+cdef void scatter(
+    Plane own, Plane block, Py_ssize_t rows, Py_ssize_t columns, const void* _context
+) noexcept nogil:
+    copy_plane(own, block, rows, columns, block.across)
+
+
+cdef void move_selected(
+    const Layout* layout,
+    Py_ssize_t first,
+    Py_ssize_t n,
+    const uint64_t* bits,
+    Plane values,
+    bint stores,
+) noexcept nogil:
+    """Between a row of values and those of these places whose bit is set, one by one."""
+    for start in range(0, n, 64):
+        word = word_at(bits, start, n)
+        while word:
+            own = locate(layout, first + start + lowest_bit(word))
+            memcpy(own if stores else values.data, values.data if stores else own, layout.width)
+            values.data, word = values.data + values.across, word & (word - 1)
 
 
 # A part of a walk: `length` steps along `axis`, and all of each later axis.
@@ -103,6 +135,7 @@ cdef struct Slab:
     int axis, row_axis
     Py_ssize_t length, width
     Visit visit
+    const void* context
 
 
 cdef void walk(
@@ -113,9 +146,10 @@ cdef void walk(
     const char* block,
     Py_ssize_t width,
     Visit visit,
+    const void* context,
 ) noexcept nogil:
     """Visit these places of an operand at `data`, and of a dense block, in large planes."""
-    cdef Slab slab = Slab(layout, 0, 0, 0, width, visit)
+    cdef Slab slab = Slab(layout, 0, 0, 0, width, visit, context)
     cdef Py_ssize_t index = 0, rest, count
     cdef char* start
     while n:
@@ -158,7 +192,7 @@ cdef void _visit_planes(const Slab* slab, int axis, char* data, char* block) noe
             Plane(block, layout.axes[down].inner * slab.width, slab.width),
             1 if down == last else _length(slab, down),
             _length(slab, last),
-            slab.width,
+            slab.context,
         )
         return
     for index in range(1 if axis == down else _length(slab, axis)):

@@ -1,17 +1,18 @@
-# A condition's bits for a block: an array's truthiness, or a packed mask broadcast.
+# A condition's bits for a block: an array's truthiness, or a packed mask in any layout.
 
-# Longer rows are cut into blocks like elements, so that a few of them still fill the threads.
-cdef Py_ssize_t MAX_ROW_BYTES = 256 << 10
+cdef DType BOOL_DTYPE = np.dtype(bool)
+# Smaller masks are gathered faster than they are packed and reordered.
+cdef Py_ssize_t REORDERED_SIZE = 512
 
 
-cdef uint64_t _significant_bits(ndarray array) noexcept:
+cdef uint64_t _significant_bits(DType dtype) noexcept:
     """All but the sign bits of floats."""
-    cdef Kind kind = kind_of(array.descr)
+    cdef Kind kind = kind_of(dtype)
     if kind in (HALF, BFLOAT):
         return 0x7FFF7FFF7FFF7FFFULL
     if kind not in (FLOAT, COMPLEX):
         return 0xFFFFFFFFFFFFFFFFULL
-    if cnp.PyArray_ITEMSIZE(array) == (4 if kind == FLOAT else 8):
+    if dtype.itemsize == (4 if kind == FLOAT else 8):
         return 0x7FFFFFFF7FFFFFFFULL
     return 0x7FFFFFFFFFFFFFFFULL
 
@@ -20,132 +21,113 @@ cdef const uint64_t* dense_bits(condition, Py_ssize_t n, uint64_t* spare) noexce
     """The bits of a condition that is one block of n elements, else NULL."""
     if type(condition) is HostMask:
         return (<HostMask>condition).bits.words if (<HostMask>condition).size == n else NULL
-    if one_block(<ndarray>condition) != n:
+    cdef ndarray array = <ndarray>condition
+    if one_block(array) != n or kind_of(array.descr) == OPAQUE:
         return NULL
-    step = kernels.pack[width_index(cnp.PyArray_ITEMSIZE(<ndarray>condition))]
-    step(spare, cnp.PyArray_BYTES(<ndarray>condition), n, _significant_bits(<ndarray>condition))
+    step = kernels.pack[width_index(cnp.PyArray_ITEMSIZE(array))]
+    step(spare, cnp.PyArray_BYTES(array), n, _significant_bits(array.descr))
     return spare
 
 
-cdef void _select_truths(Selector* selector, ndarray array, const Traversal* order) noexcept:
+cdef object _select_truths(Selector* selector, ndarray array, const Traversal* order):
     cdef Layout* layout = &selector.layout
+    cdef DType dtype = array.descr
     describe(layout, array, order)
-    selector.bits.words, selector.significant = NULL, _significant_bits(array)
+    if kind_of(dtype) == OPAQUE and dtype.kind not in b"SU":
+        dtype = BOOL_DTYPE
+    caster = plan_cast(&selector.cast, array.descr, dtype)
+    selector.bits.words, selector.significant = NULL, _significant_bits(dtype)
     selector.buffer_bytes, selector.traffic = buffer_bytes_for(layout), layout.width
-    selector.bytes = layout.data if layout.width == 1 and is_dense(layout) else NULL
+    cdef bint is_bytes = layout.width == 1 and is_dense(layout) and not selector.cast.is_needed
+    selector.bytes = layout.data if is_bytes else NULL
+    return caster
 
 
-cdef void _broadcast(Selector* selector, HostMask mask, const Traversal* order, const bint* is_own) noexcept:
-    """`is_own` tells, for each axis of the traversal, whether the bits vary along it."""
-    cdef Axis* last = selector.axes
-    cdef Py_ssize_t span = mask.size, inner = order.size
-    selector.bits, selector.bytes, selector.count = mask.bits, NULL, mask.host_count
-    selector.buffer_bytes, selector.traffic, selector.ndim = BLOCK_BYTES, 0.125, 1
-    if order.size == mask.size or not order.size:
-        last[0], selector.count = Axis(order.size, 1, 1), mask.host_count if order.size else 0
-        return
-    selector.count *= order.size // mask.size
-    last[0] = Axis(1, 0, 1)
-    for index in range(order.ndim):
-        if order.shape[index] == 1:
-            continue
-        if last.length > 1 and is_own[index] != (last.stride != 0):
-            last, selector.ndim = last + 1, selector.ndim + 1
-            last.length = 1
-        span, inner = span // order.shape[index] if is_own[index] else span, inner // order.shape[index]
-        last[0] = Axis(last.length * order.shape[index], span if is_own[index] else 0, inner)
+cdef HostMask _select_packed(Selector* selector, HostMask mask, const Traversal* order):
+    cdef Layout* layout = &selector.layout
+    cdef npy_intp[MAX_AXES] strides
+    cdef Py_ssize_t step = 1, ndim = len(mask.shape), length
+    selector.bytes, selector.buffer_bytes, selector.traffic = NULL, BLOCK_BYTES, 0.125
+    selector.count = mask.host_count * (order.size // mask.size) if order.size else 0
+    begin_layout(layout, NULL, 1)
+    if not order.size or (order.size == mask.size and order.is_c_order and mask.strides is None):
+        layout.axes[0].length = order.size
+    elif mask.host_count in (0, mask.size) and not order.is_c_order:
+        layout.axes[0] = Axis(order.size, 0, 1)
+    else:
+        for axis in reversed(range(ndim)):
+            length = mask.shape[axis]
+            strides[axis] = 0 if length == 1 else step if mask.strides is None else mask.strides[axis]
+            step *= length
+        for index in range(order.ndim):
+            own = order.axis[index] - (order.all_axes - ndim)
+            follow_axis(layout, order, index, strides[own] if own >= 0 else 0)
+        mask = _straightened(mask, layout)
+    selector.bits = mask.bits
     _tabulate_repeats(selector)
+    return mask
 
 
-cdef int select_packed(Selector* selector, HostMask mask, const Traversal* order) except -1:
-    """The traversal is in C order. It may lack trailing axes along which the bits do not vary."""
-    cdef bint[MAX_AXES] is_own
-    cdef int own
-    for index in range(order.ndim if order.size != mask.size else 0):
-        own = index - (order.all_axes - len(mask.shape))
-        is_own[index] = own >= 0 and mask.shape[own] != 1
-    _broadcast(selector, mask, order, is_own)
-    return 0
+cdef object prepared(condition, const Traversal* order):
+    """An array is packed first if it is broadcast, or runs along another axis than the traversal."""
+    cdef Py_ssize_t fastest = 0
+    if type(condition) is HostMask or not order.size:
+        return condition
+    for index in reversed(range(order.ndim)):
+        stride = llabs(stride_along(<ndarray?>condition, order, index))
+        if order.shape[index] > 1:
+            if not stride or (stride < fastest and order.size >= REORDERED_SIZE):
+                return _pack_in_own_order(<ndarray>compact(condition))
+            fastest = fastest or stride
+    return condition
 
 
 cdef object select(Selector* selector, condition, const Traversal* order):
-    """An array is packed block by block, or first if it is broadcast. Keep the returned mask alive."""
-    cdef bint[MAX_AXES] is_own
-    cdef Traversal own
+    """Keep what it returns alive. The traversal may lack trailing axes along which no bit varies."""
     if type(condition) is HostMask:
-        select_packed(selector, <HostMask>condition, order)
-        return condition
-    own.ndim, own.all_axes, own.size = order.ndim, order.all_axes, min(order.size, 1)
-    for index in range(order.ndim):
-        is_own[index] = stride_along(<ndarray?>condition, order, index) != 0
-        own.shape[index], own.axis[index] = order.shape[index] if is_own[index] else 1, order.axis[index]
-        own.size *= own.shape[index]
-    if own.size == order.size:
-        _select_truths(selector, <ndarray?>condition, order)
-        return None
-    cdef HostMask mask = _pack_along(<ndarray>condition, &own, None)
-    _broadcast(selector, mask, order, is_own)
-    return mask
+        return _select_packed(selector, <HostMask>condition, order)
+    return _select_truths(selector, <ndarray?>condition, order), condition
+
+
+cdef void _pack_values(
+    const Selector* selector, uint64_t* bits, Py_ssize_t first, const char* values, Py_ssize_t n
+) noexcept nogil:
+    cdef Py_ssize_t width = selector.cast.width
+    if is_kernel_width(width):
+        kernels.pack[width_index(width)](bits + first // 64, values, n, selector.significant)
+        return
+    for i in range(first, first + n):
+        bits[i // 64] = bits[i // 64] if i % 64 else 0
+        for byte in range(width):
+            if values[(i - first) * width + byte]:
+                bits[i // 64] |= 1ULL << i % 64
+                break
 
 
 cdef const uint64_t* bits_at(
     const Selector* selector, Py_ssize_t first, Py_ssize_t n, uint64_t* spare, Block* block
 ) noexcept nogil:
-    """Where the bits lie, or made in `spare`."""
+    """Where the bits lie, or made in `spare`. An array's may pass through the TARGET buffer."""
     cdef const Layout* layout = &selector.layout
+    cdef const Cast* cast = &selector.cast
     cdef Py_ssize_t done = 0, part
     if not selector.bits.words:
         while done < n:
-            part = n if is_dense(layout) else min(n - done, block.buffer_bytes // layout.width)
-            values = fetch(layout, first + done, part, buffer(block, CONDITION))
-            kernels.pack[width_index(layout.width)](spare + done // 64, values, part, selector.significant)
+            part = n if is_dense(layout) and not cast.is_needed else block.buffer_bytes // cast.width
+            part = min(n - done, part - part % 64 or part)
+            values = read(layout, cast, first + done, part, buffer(block, TARGET), block)
+            _pack_values(selector, spare, done, values, part)
             done += part
         return spare
-    cdef const Axis* last = &selector.axes[selector.ndim - 1]
-    cdef Py_ssize_t own = first % last.length if selector.ndim > 1 else first
-    # Own and broadcast axes alternate, so an axis before an own last one only repeats it.
-    if selector.ndim <= 2 and last.stride and own % 64 == 0 and own + n <= last.length:
-        return selector.bits.words + own // 64
+    cdef const Axis* last = &layout.axes[layout.ndim - 1]
+    if last.stride == 1 and (layout.ndim == 1 or first % last.length + n <= last.length):
+        own = <size_t>layout.data + offset_of(layout, first)
+        if own % 64 == 0:
+            return selector.bits.words + own // 64
     memset(spare, 0, (n // 64 + 2) * 8)
-    _put_axes(Writer(spare, 0), selector, 0, 0, first, n)
+    _put_axes(Writer(spare, 0), selector, 0, <size_t>layout.data, first, n)
     return spare
 
 
 cdef const uint64_t* bits_of(const Selector* selector, Block* block) noexcept nogil:
     return bits_at(selector, block.first, block.n, <uint64_t*>buffer(block, BITS), block)
-
-
-cdef Py_ssize_t rank_of(const Selector* selector, Block* block, Py_ssize_t count) noexcept nogil:
-    """How many places a packed mask selects before the block, in which it selects `count`."""
-    cdef const CountedBits* bits = &selector.bits
-    cdef Py_ssize_t place = block.first, own = 0, span = bits.size, index, found
-    cdef Axis axis
-    if block.rank_at != place:
-        block.rank = 0
-        for step in range(selector.ndim):
-            axis = selector.axes[step]
-            index, place = place // axis.inner, place % axis.inner
-            if axis.stride:
-                span, found = axis.stride, _rank(bits, own + index * axis.stride) - _rank(bits, own)
-                own += index * axis.stride
-            else:
-                found = index * (_rank(bits, own + span) - _rank(bits, own))
-            block.rank += found * (axis.inner // span)
-    block.rank_at, block.rank = block.first + block.n, block.rank + count
-    return block.rank - count
-
-
-cdef Py_ssize_t fold_rows(Traversal* order, HostMask mask, ndarray source) except -1:
-    """Drop the dense trailing axes that the mask takes whole, and return their size in bytes."""
-    cdef Py_ssize_t row = cnp.PyArray_ITEMSIZE(source), length
-    cdef int own
-    while order.size > mask.size:
-        own, length = order.ndim - 1 - (order.all_axes - len(mask.shape)), order.shape[order.ndim - 1]
-        if length > 1 and (
-            (own >= 0 and mask.shape[own] != 1)
-            or stride_along(source, order, order.ndim - 1) != row
-            or row * length > MAX_ROW_BYTES
-        ):
-            break
-        order.ndim, order.size, row = order.ndim - 1, order.size // length, row * length
-    return row

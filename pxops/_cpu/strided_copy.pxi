@@ -18,6 +18,12 @@ cdef void copy_plane(
         _repeat(out.data, source.data, out.down, rows * out.down)
     elif out.across == width == source.across:
         kernels.copy_rows(out.data, out.down, source.data, source.down, columns * width, rows)
+    elif not is_kernel_width(width):
+        if columns < min(rows, SHORT):
+            out, source, rows, columns = _transposed(out), _transposed(source), columns, rows
+        for row in range(rows):
+            own, values = moved(out, row, 0).data, moved(source, row, 0).data
+            kernels.copy_rows(own, out.across, values, source.across, width, columns)
     elif (
         rows > 1
         and kernels.interleave[0] != NULL

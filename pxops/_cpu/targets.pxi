@@ -17,96 +17,112 @@ cdef Operand _repeated(uint64_t* out, const char* value, Py_ssize_t width, Py_ss
     return Operand(<char*>out, 0)
 
 
-cdef Operand dense_operand(ndarray array, Py_ssize_t n, Py_ssize_t width, uint64_t* spare) noexcept:
-    """One block of n elements, or one value (zero for None) in `spare`. Any other has no data."""
-    cdef Py_ssize_t size = 1 if array is None else one_block(array)
-    cdef char* data = <char*>ZERO
-    if array is not None:
-        data = cnp.PyArray_BYTES(array)
+cdef Operand dense_operand(ndarray array, ndarray out, Py_ssize_t n, uint64_t* spare) noexcept:
+    """One block like `out`, or one value (zero for None) in `spare`. Any other has no data."""
+    cdef Py_ssize_t width = cnp.PyArray_ITEMSIZE(out)
+    if not is_kernel_width(width) or (array is not None and array.descr is not out.descr):
+        return Operand(NULL, 0)
+    if array is None:
+        return _repeated(spare, <char*>ZERO, width, n)
+    cdef const char* data = cnp.PyArray_BYTES(array)
+    size = one_block(array)
     if size == 1:
         return _repeated(spare, data, width, n)
-    if size != n:
-        data = NULL
-    return Operand(data, 64 * width)
+    return Operand(data, 64 * width) if size == n else Operand(NULL, 0)
 
 
-cdef void prepare(Input* source, ndarray array, const Traversal* order, Slot slot) noexcept:
-    describe(&source.layout, array, order)
-    source.slot = slot
-    if is_constant(&source.layout):
-        _repeated(source.repeated, source.layout.data, source.layout.width, order.size)
-
-
-cdef Operand operand(const Input* source, Py_ssize_t first, Py_ssize_t n, Block* block) noexcept nogil:
+cdef Operand operand(const Input* own, Py_ssize_t first, Py_ssize_t n, Block* block) noexcept nogil:
     """These places, as a vector step takes them."""
-    if is_constant(&source.layout):
-        return Operand(<char*>source.repeated, 0)
-    return Operand(fetch(&source.layout, first, n, buffer(block, source.slot)), 64 * source.layout.width)
+    if own.is_repeated:
+        return Operand(<char*>own.repeated, 0)
+    cdef char* values = read(&own.layout, &own.cast, first, n, buffer(block, own.slot), block)
+    return Operand(values, 64 * own.cast.width)
 
 
-cdef void begin_target(Target* target, ndarray model) noexcept:
-    """For values of the model's dtype."""
-    target.width, target.buffer_bytes = cnp.PyArray_ITEMSIZE(model), BLOCK_BYTES
-    target.member = member_for(target.width, kind_of(model.descr))
-    target.traffic, target.row, target.sum = 0, 0, NULL
-    target.is_unbuffered, target.is_looped, target.streams = True, False, False
+cdef void begin_target(Target* target, DType dtype, bint is_sum) noexcept:
+    """For values of this dtype, which the caller keeps alive."""
+    target.dtype, target.width = <PyObject*>dtype, dtype.itemsize
+    target.buffer_bytes = buffer_for_width(target.width)
+    target.member = member_for(target.width, kind_of(dtype))
+    target.traffic, target.row, target.is_sum, target.is_unbuffered = 0, 0, is_sum, True
+    target.is_looped = target.streams = target.needs_gil = False
 
 
-cdef void reads(Target* target, const Layout* layout) noexcept:
-    if not is_constant(layout):
-        target.traffic += layout.width
-        target.is_unbuffered &= is_dense(layout)
-        target.is_looped |= suits_loop(layout)
-        target.buffer_bytes = max(target.buffer_bytes, buffer_bytes_for(layout))
+cdef object reads(Target* target, Input* source, DType dtype, Slot slot):
+    """Add an input of that dtype whose layout is set. Keep what it returns alive."""
+    cdef const Layout* layout = &source.layout
+    caster = plan_cast(&source.cast, dtype, <DType>target.dtype)
+    cdef bint is_plain = not source.cast.is_needed and is_kernel_width(target.width)
+    source.slot, source.is_repeated = slot, is_plain and is_constant(layout)
+    if source.is_repeated:
+        _repeated(source.repeated, layout.data, layout.width, layout.axes[0].length)
+        return None
+    target.traffic += layout.width
+    target.is_unbuffered &= is_dense(layout) and not source.cast.is_needed
+    target.is_looped |= is_plain and suits_loop(layout)
+    target.needs_gil |= source.cast.needs_gil
+    target.buffer_bytes = max(target.buffer_bytes, buffer_bytes_for(layout))
+    return caster
 
 
-cdef void add_input(Target* target, Input* source, array, const Traversal* order, Slot slot) noexcept:
-    """None stands for zeros."""
-    if array is None:
-        begin_layout(&source.layout, <char*>ZERO, target.width)
-        add_axis(&source.layout, order.size, 0)
-        source.slot = slot
-        _repeated(source.repeated, <char*>ZERO, target.width, order.size)
-    else:
-        prepare(source, <ndarray>array, order, slot)
-        reads(target, &source.layout)
+cdef object add_input(
+    Target* target, Input* source, ndarray array, const Traversal* order, Slot slot
+):
+    """As `reads`. None stands for zeros."""
+    if array is not None:
+        describe(&source.layout, array, order)
+        return reads(target, source, array.descr, slot)
+    begin_layout(&source.layout, NULL, target.width)
+    if is_kernel_width(target.width):
+        source.layout.data = <char*>ZERO
+    source.layout.axes[0] = Axis(order.size, 0, 1)
+    return reads(target, source, <DType>target.dtype, slot)
 
 
 cdef void _plan_write(Target* target, ndarray out, const Traversal* order) noexcept:
     describe(&target.layout, out, order)
     target.buffer_bytes = max(target.buffer_bytes, buffer_bytes_for(&target.layout))
-    target.is_looped |= suits_loop(&target.layout)
+    target.is_looped = target.is_looped or suits_loop(&target.layout)
+    target.is_looped &= is_kernel_width(target.width)
     target.streams &= is_dense(&target.layout) and not target.is_looped
-    target.length = target.buffer_bytes >> width_index(target.width)
+    if order.tile:
+        target.buffer_bytes = max(target.buffer_bytes, <Py_ssize_t>LARGE_BLOCK_BYTES)
     # Something transposed needs its many rows in a block.
     if target.buffer_bytes > BLOCK_BYTES:
-        target.row = 0
+        target.row = order.tile
+    target.length = target.buffer_bytes // target.width
     if target.is_unbuffered and is_dense(&target.layout) and not target.streams:
-        target.length = min(LONG_BLOCK, <Py_ssize_t>LARGE_BLOCK_BYTES >> width_index(target.width))
+        target.length = min(LONG_BLOCK, <Py_ssize_t>LARGE_BLOCK_BYTES // target.width + 64)
+    if target.length > 64:
+        target.length -= target.length % 64
 
 
-cdef Work _writing(const Target* target, Py_ssize_t total) noexcept:
-    cdef Py_ssize_t grain = grain_for(min(target.length, 4096 if target.is_unbuffered else 16384))
-    return Work(total, grain, target.buffer_bytes, total * (target.traffic + target.width))
+cdef Work _writing(const Target* target, const Traversal* order, Py_ssize_t start) noexcept:
+    cdef Py_ssize_t total = order.size - start
+    grain = order.tile or grain_for(min(target.length, 4096 if target.is_unbuffered else 16384))
+    traffic = total * (target.traffic + target.width)
+    return Work(total, total if target.needs_gil else grain, target.buffer_bytes, traffic)
 
 
-cdef int produce(Kernel kernel, void* job, Target* target, ndarray out, const Traversal* order) except -1:
-    """`out` broadcasts to the traversal, which is in C order unless they have as many axes."""
-    if cnp.PyArray_SIZE(out) != order.size or cnp.PyArray_ITEMSIZE(out) != target.width:
-        return _sum(kernel, job, target, out, order)
+cdef int produce(
+    Kernel kernel, void* job, Target* target, ndarray out, const Traversal* order
+) except -1:
+    """`out` broadcasts to the traversal."""
+    if target.is_sum:
+        return sum_up(kernel, job, target, out, order, None, 1)
     _plan_write(target, out, order)
-    return run(kernel, job, _writing(target, order.size))
+    return run(kernel, job, _writing(target, order, 0))
 
 
 cdef char* room_in(const Target* target, Block* block) noexcept nogil:
     """Where a vector step should make the block's values."""
-    if target.sum or target.streams:
+    if target.is_sum or target.streams:
         return buffer(block, TARGET)
     return room(&target.layout, block.first, block.n, buffer(block, TARGET))
 
 
 cdef void deliver(const Target* target, Block* block, const char* values) noexcept nogil:
-    if target.sum:
+    if target.is_sum:
         _add_block(target, block, values)
     elif target.streams:
         kernels.stream(locate(&target.layout, block.first), values, block.n * target.width)
@@ -114,51 +130,34 @@ cdef void deliver(const Target* target, Block* block, const char* values) noexce
         store(&target.layout, block.first, block.n, values)
 
 
-cdef object line_of_target(const Target* target, const Team* team):
-    return line_of(NULL if target.sum else &target.layout, TARGET, team, target.member)
-
-
-cdef Py_ssize_t index_in(const Target* target, const Block* block) noexcept nogil:
-    """Where a typed loop should make the block's values, before `deliver_line`."""
-    return block.offset // target.width if target.sum or target.layout.ndim > 1 else block.first
-
-
-cdef void deliver_line(const Target* target, Block* block) noexcept nogil:
-    if target.sum or target.layout.ndim > 1:
-        deliver(target, block, buffer(block, TARGET))
-
-
-cdef void plan_copy(Copy* job, source, ndarray out, const Traversal* order) noexcept:
-    begin_target(&job.target, out)
-    add_input(&job.target, &job.source, source, order, FIRST)
-    cdef const Axis* last = &job.source.layout.axes[job.source.layout.ndim - 1]
-    job.target.is_unbuffered = last.stride == job.target.width and last.length >= 64
+cdef object plan_copy(Copy* job, ndarray source, ndarray out, const Traversal* order):
+    begin_target(&job.target, out.descr, False)
+    caster = add_input(&job.target, &job.source, source, order, FIRST)
     _plan_write(&job.target, out, order)
-
-
-cdef void copy_places(const Copy* job, Py_ssize_t first, Py_ssize_t end, Block* block) noexcept nogil:
-    cdef const Layout* out = &job.target.layout
-    cdef Py_ssize_t n
-    while first < end:
-        n = min(end - first, job.target.length)
-        store(out, first, n, fetch(&job.source.layout, first, n, room(out, first, n, buffer(block, TARGET))))
-        first += n
+    return caster
 
 
 cdef void _copy_turn(const Copy* job, Block* block) noexcept nogil:
-    while advance(block, block.end):
-        copy_places(job, job.start + block.first, job.start + block.end, block)
+    cdef const Input* source = &job.source
+    while advance(block, block.end, job.target.row):
+        first = job.start + block.first
+        transfer(&job.target.layout, &source.layout, &source.cast, first, first + block.n, block)
 
 
-cdef int copy_from(source, ndarray out, const Traversal* order, Py_ssize_t start) except -1:
+cdef int copy_from(ndarray source, ndarray out, const Traversal* order, Py_ssize_t start) except -1:
     """out[...] = source, but for the places before `start`."""
     cdef Copy job
-    plan_copy(&job, source, out, order)
+    _kept_alive = plan_copy(&job, source, out, order)
     job.start = start
-    return run_turns(<Turn>_copy_turn, &job, _writing(&job.target, order.size - start))
+    run_turns(<Turn>_copy_turn, &job, _writing(&job.target, order, start))
+    return report_errors(&job.source.cast)
 
 
 cpdef void copy(ndarray source, ndarray out) except *:
     cdef Traversal order
-    in_memory_order(&order, out)
-    copy_from(source, out, &order, 0)
+    cdef Tiling tiling
+    in_memory_order(&order, out, out)
+    tiling.part = tiling.is_tiled = 0
+    plan_tiles(&tiling, &order, source)
+    while next_part(&tiling, &order):
+        copy_from(source, out, &order, 0)

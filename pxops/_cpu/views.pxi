@@ -15,12 +15,14 @@ cdef int member_for(Py_ssize_t width, Kind kind) noexcept:
         return 2 if kind == FLOAT else 4
     if width == 8:
         return 3 if kind == FLOAT else 6 if kind == COMPLEX else 5
-    return 7 if width == 16 else width - 1
+    return 7 if width == 16 else 1 if width == 2 else 0
 
 
 cdef bint suits_loop(const Layout* layout) noexcept:
     """Whether a typed loop should take it where it lies. Vectors gather narrow elements faster."""
-    return layout.ndim == 1 and layout.width >= 4 and layout.axes[0].stride not in (0, layout.width)
+    if layout.ndim > 1 or layout.width < 4:
+        return False
+    return layout.axes[0].stride not in (0, layout.width)
 
 
 @cython.final
@@ -46,20 +48,39 @@ cdef object exported(Plane plane, Py_ssize_t rows, Py_ssize_t columns, int membe
     return export
 
 
-cdef object line_of(const Layout* layout, Slot slot, const Team* team, int member):
-    """For a view with one axis. Without a layout, it is always of the buffers."""
+cdef object _line(const Layout* layout, Slot slot, const Team* team, int member):
+    """For a view with one axis. Without a layout, it is of the buffers."""
     if layout and layout.ndim == 1:
-        return exported(Plane(layout.data, 0, layout.axes[0].stride), 1, layout.axes[0].length, member, 1)
+        own = Plane(layout.data, 0, layout.axes[0].stride)
+        return exported(own, 1, layout.axes[0].length, member, 1)
     cdef Py_ssize_t start = <int>slot * (team.memory_bytes // team.size // <int>SLOTS)
-    cdef Py_ssize_t width = WIDTHS[member]
-    return exported(Plane(team.memory + start, 0, width), 1, (team.memory_bytes - start) // width, member, 1)
+    cdef Py_ssize_t width = WIDTHS[member], length = (team.memory_bytes - start) // width
+    return exported(Plane(team.memory + start, 0, width), 1, length, member, 1)
+
+
+cdef object line_of(const Input* source, const Team* team, int member):
+    return _line(NULL if source.cast.is_needed else &source.layout, source.slot, team, member)
 
 
 cdef Py_ssize_t staged(
-    const Layout* layout, Py_ssize_t first, Py_ssize_t n, Slot slot, Block* block
+    const Input* source, Py_ssize_t first, Py_ssize_t n, Block* block
 ) noexcept nogil:
     """The index at which the view from `line_of` shows these places."""
-    if layout.ndim == 1:
+    if source.layout.ndim == 1 and not source.cast.is_needed:
         return first
-    walk(layout, layout.data, first, n, buffer(block, slot), layout.width, _gather)
-    return block.offset // layout.width
+    read_into(&source.layout, &source.cast, first, n, buffer(block, source.slot), block)
+    return block.offset // source.cast.width
+
+
+cdef object line_of_target(const Target* target, const Team* team):
+    return _line(NULL if target.is_sum else &target.layout, TARGET, team, target.member)
+
+
+cdef Py_ssize_t index_in(const Target* target, Py_ssize_t place, const Block* block) noexcept nogil:
+    """Where a typed loop should make the values from `place` on, before `deliver_line`."""
+    return block.offset // target.width if target.is_sum or target.layout.ndim > 1 else place
+
+
+cdef void deliver_line(const Target* target, Block* block) noexcept nogil:
+    if target.is_sum or target.layout.ndim > 1:
+        deliver(target, block, buffer(block, TARGET))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from math import prod
 from typing import Any
 
@@ -18,7 +18,7 @@ from pxops._cuda._join import exchange
 from pxops._cuda._operands import Operand, composed, divider, memory_order, merged, number, view
 from pxops._cuda._queue import NULL, Field, Queue
 from pxops._cuda._sum import sum_to
-from pxops._rules import Diagonal, compact, shape_of
+from pxops._rules import Diagonal, c_strides, cast, compact, flattened, shape_of
 
 _BYTE = np.dtype(np.uint8)
 _SELECTED_PER_BLOCK = THREADS // WARP * SEGMENT
@@ -44,10 +44,16 @@ class CudaBackend(Queue):
         return out
 
     def copy(self, source: Any, out: Any) -> None:
-        copy(self, source, out)
+        copy(self, _like(source, out), out)
+
+    def total(
+        self, condition: Any, x: Any, shape: Any, out: Any, counts: Any = None, repeats: int = 1
+    ) -> None:
+        terms = _blended(condition, x, _like(None, x), shape_of(shape))
+        sum_to(terms, x.dtype, shape_of(shape), out, counts, repeats)
 
     def blend(self, condition: Any, x: Any, y: Any, shape: Any, out: Any) -> None:
-        shape, x, y = shape_of(shape), _or_zero(x, out), _or_zero(y, out)
+        shape, x, y = shape_of(shape), _like(x, out), _like(y, out)
         if out.size != prod(shape):
             return sum_to(_blended(condition, x, y, shape), out.dtype, shape, out)
         out = self._at_shape(out, shape)
@@ -166,14 +172,14 @@ class CudaBackend(Queue):
             self.launch("select.cu", job.type, blocks, (*job.fields, total, out.size))
 
     def expand(self, bits: Any, source: Any, background: Any, shape: Any, out: Any) -> None:
-        shape = shape_of(shape)
+        shape, source = shape_of(shape), _like(source, out)
         if not out.size:
             return
         test, _ = self._selection(bits, shape)
         if out.size != prod(shape):
             terms = composed("Expanded", test, view(source), more=(source.size,))
             return sum_to(terms, out.dtype, shape, out)
-        parts = test, view(source), view(_or_zero(background, out), shape), view(out)
+        parts = test, view(source), view(_like(background, out), shape), view(out)
         job = composed("Expand", *parts, more=(out.size, source.size))
         self.launch("select.cu", job.type, ceil_divide(out.size, _SELECTED_PER_BLOCK), job.fields)
 
@@ -195,11 +201,19 @@ class CudaBackend(Queue):
 
     # Joining and diagonals
 
-    def join(self, pieces: Sequence[Any], axis: int, out: Any) -> None:
-        exchange(out, axis, pieces, pieces, join=True)
+    def join(self, pieces: Sequence[Any], axis: int | None, out: Any) -> None:
+        pieces = tuple([_like(piece, out) for piece in pieces])
+        if laid := flattened(pieces) if axis is None else pieces:
+            return exchange(out, axis or 0, laid, laid, join=True)
+        for piece, part in zip(pieces, _flat_parts(out, pieces), strict=True):
+            copy(self, piece, part)
 
-    def split(self, source: Any, axis: int, outs: Sequence[Any], shapes: Sequence[Any]) -> None:
-        exchange(source, axis, outs, shapes or [()] * len(outs), join=False)
+    def split(self, source: Any, axis: Any, outs: Sequence[Any], shapes: Sequence[Any]) -> None:
+        if axis is not None:
+            return exchange(source, axis, outs, shapes or [()] * len(outs), join=False)
+        for part, out in zip(_flat_parts(source, shapes), outs, strict=True):
+            if out is not None:
+                copy(self, part, out)
 
     def embed(self, source: Any, diagonal: Diagonal, out: Any) -> Any:
         if out is None:
@@ -228,8 +242,17 @@ class CudaBackend(Queue):
         self.launch("embed.cu", job, ceil_divide(out.size, tile), fields)
 
 
-def _or_zero(operand: Any, out: Any) -> Any:
-    return np.zeros((), out.dtype) if operand is None else operand
+def _like(operand: Any, out: Any) -> Any:
+    """In the dtype of `out`, with zeros for None."""
+    return np.zeros((), out.dtype) if operand is None else cast(operand, out.dtype)
+
+
+def _flat_parts(whole: Any, shapes: Sequence[Any]) -> Iterator[Any]:
+    """Successive stretches of a 1-D array, seen at these shapes."""
+    start, step = 0, whole.strides[0]
+    for shape in map(shape_of, shapes):
+        yield whole.backend.view(whole, shape, c_strides(shape, step), start * step)
+        start += prod(shape)
 
 
 def _blended(test: Any, x: Any, y: Any, shape: Shape, order: Shape | None = None) -> Operand:

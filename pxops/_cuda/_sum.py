@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from math import gcd, prod
+from typing import Any
 
 import numpy as np
 
 from pxops._backend import DType, Shape
 from pxops._cuda._arrays import CudaArray, ceil_divide, empty
-from pxops._cuda._assign import copy
 from pxops._cuda._compiler import THREADS, WARP
 from pxops._cuda._operands import Operand, composed, layout, merged, number, view
 from pxops._rules import c_strides
@@ -19,13 +19,16 @@ _BLOCKS = 1024
 _PACKS_PER_THREAD = 16
 
 
-def sum_to(terms: Operand, dtype: DType, shape: Shape, out: CudaArray) -> None:
-    """`terms` lists elements of `dtype` in the C order of `shape`."""
+def sum_to(
+    terms: Operand, dtype: DType, shape: Shape, out: CudaArray, counts: Any = None, repeats: int = 1
+) -> None:
+    """`terms` lists elements of `dtype` in the C order of `shape`. The rest is as in `total`."""
     if not out.size:
         return
     backend = out.backend
     if 0 in shape:
-        return copy(backend, np.zeros((), out.dtype), out)
+        zeros = view(np.zeros((), dtype), out.shape)
+        return sum_to(zeros, dtype, out.shape, out, counts, repeats)
     axes = zip(shape, c_strides(shape, 1), (1,) * (len(shape) - out.ndim) + out.shape, strict=True)
     kept: list[tuple[int, int]] = []
     summed: list[tuple[int, int]] = []
@@ -46,7 +49,7 @@ def sum_to(terms: Operand, dtype: DType, shape: Shape, out: CudaArray) -> None:
     blocks = ceil_divide(slots, THREADS // lanes)
     splits = max(min(_BLOCKS // blocks, packs // (lanes * _PACKS_PER_THREAD)), 1)
 
-    total = _total(dtype)
+    total, divides = _total(out.dtype), counts is not None and splits == 1
     target = out if splits == 1 else empty(backend, (splits * out.size,), total)
     types = ",".join(map(number, (dtype, total, target.dtype)))
     job = composed(
@@ -55,12 +58,13 @@ def sum_to(terms: Operand, dtype: DType, shape: Shape, out: CudaArray) -> None:
         view(target),
         _layout(kept),
         _layout(summed),
-        options=f",{types},{pack_length},{is_along:d}",
-        more=(out.size, length, lanes, splits),
+        view(counts if divides else np.zeros((), np.uint8), out.shape),
+        options=f",{types},{pack_length},{is_along:d},{divides:d}",
+        more=(out.size, length, lanes, splits, repeats),
     )
     backend.launch("sum.cu", job.type, blocks * splits, job.fields)
     if splits > 1:
-        sum_to(view(target), total, (splits, *out.shape), out)
+        sum_to(view(target), total, (splits, *out.shape), out, counts, repeats)
 
 
 def _layout(axes: list[tuple[int, int]]) -> Operand:

@@ -8,4 +8,5 @@ from pxops._ops._diagonal import *
 from pxops._ops._join import *
 from pxops._ops._mask import *
 from pxops._ops._nonzero import *
+from pxops._ops._reduce import *
 from pxops._ops._select import *

@@ -63,8 +63,8 @@ def where(
     array([1, 0, 3])
     """
     shape = broadcast(call, "condition x y", condition, x, y)
-    x, y = promoted(call, x, y)
-    result = elementwise_output(call, out, shape, condition, x, y)
+    x, y, dtype = promoted(call, x, y)
+    result = elementwise_output(call, out, shape, dtype, condition, x, y)
     call.backend.blend(condition, x, y, shape, result)
     return result
 
@@ -164,7 +164,8 @@ def _gradients(
     require_summable(call, dtype, inputs, needs, shape)
     results = outputs(call, out, inputs, dtype, needs)
     if True in needs:
-        bits, (picked, rest) = call.backend.pack(condition), results[:: 1 if picks_first else -1]
+        picked, rest = results if picks_first else results[::-1]
+        bits = condition if False in needs else call.backend.pack(condition)
         if picked is not None:
             call.backend.blend(bits, grad, None, shape, picked)
         if rest is not None:

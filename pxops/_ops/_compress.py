@@ -12,7 +12,7 @@ from pxops._rules import (
     RAW_BFLOAT16,
     Call,
     along_axis,
-    cast,
+    expansion_output,
     fill_of,
     output,
     possible,
@@ -42,8 +42,11 @@ def compress(call: Call, condition: Any, a: Any, axis: Any = None, out: Any = No
     """
     bits, reached, shape = along_axis(call, condition, a, axis, True)
     dtype = a.dtype
-    target = getattr(out, "dtype", dtype)
-    if target == dtype or RAW_BFLOAT16 in (target, dtype):
+    if (
+        out is None
+        or (target := getattr(out, "dtype", dtype)) == dtype
+        or RAW_BFLOAT16 in (target, dtype)
+    ):
         result = output(call, out, shape, dtype)
         call.backend.compress(bits, a, reached, result)
         return result
@@ -52,7 +55,7 @@ def compress(call: Call, condition: Any, a: Any, axis: Any = None, out: Any = No
     # Which casts `out` allows differs between NumPy releases, so ask the installed one.
     np.empty(0, dtype).compress((), out=np.empty(0, target))
     call.backend.compress(bits, a, reached, result)
-    call.backend.copy(cast(result, target), out)
+    call.backend.copy(result, out)
     return out
 
 
@@ -76,8 +79,8 @@ def compress_grad(
     """
     bits, whole, shape = along_axis(call, condition, a, axis, False)
     require_shape(call, "out_grad", out_grad, shape)
-    result = output(call, out, a, out_grad.dtype)
-    call.backend.expand(bits, out_grad, None, whole, result)
+    result, zeros = expansion_output(call, out, bits, a, out_grad.dtype)
+    call.backend.expand(bits, out_grad, zeros, whole, result)
     return result
 
 
@@ -127,7 +130,7 @@ def decompress_rows(
         raise ValueError(f"{call}: rows has shape {own}, but the mask selects {bits.count}")
     shape = possible(call, bits.shape + own[1:])
     fill = fill_of(call, fill_value, dtype, shape)
-    result = output(call, out, shape, dtype)
+    result, fill = expansion_output(call, out, bits, shape, dtype, fill)
     call.backend.expand(_over_rows(call, bits, len(shape)), rows, fill, shape, result)
     return result
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from typing import Any
 
 from pxops._ops._declare import op
@@ -10,18 +9,14 @@ from pxops._rules import (
     Call,
     NoKernel,
     PythonNumber,
-    c_strides,
     concatenated,
     fill_of,
-    flattened,
-    in_one_dtype,
+    joined_dtype,
     joined_output,
     joined_shape,
     output,
     outputs,
     require_shape,
-    shape_of,
-    size_of,
     slice_outputs,
     stacked,
     unstacked,
@@ -53,9 +48,8 @@ def stack(
     """
     arrays = tuple(arrays)
     index = stacked(call, arrays, axis)
-    pieces = in_one_dtype(call, arrays, out, dtype, casting)
-    result = joined_output(call, out, pieces, index, True)
-    call.backend.join(pieces, index, result)
+    result = joined_output(call, out, arrays, index, True, dtype, casting)
+    call.backend.join(arrays, index, result)
     return result
 
 
@@ -100,13 +94,12 @@ def unstack_grad(call: Call, out_grads: Any, /, axis: Any = 0, *, out: Any = Non
     if not (given := tuple([grad for grad in grads if grad is not None])):
         raise ValueError(f"{call}: out_grads holds no array, so the shape is unknown")
     models = tuple([given[0] if grad is None else grad for grad in grads])
-    index, pieces = stacked(call, models, axis), in_one_dtype(call, given)
-    result = output(call, out, joined_shape(call, models, index, True), pieces[0].dtype)
+    index = stacked(call, models, axis)
+    result = output(call, out, joined_shape(call, models, index, True), joined_dtype(call, given))
     if len(given) < len(grads):
-        own, rest = given[0].shape, iter(pieces)
-        zeros = view(fill_of(call, 0, result.dtype), own, (0,) * len(own))
-        pieces = tuple([zeros if grad is None else next(rest) for grad in grads])
-    call.backend.join(pieces, index, result)
+        zeros = view(fill_of(call, 0, result.dtype), given[0].shape, (0,) * given[0].ndim)
+        grads = tuple([zeros if grad is None else grad for grad in grads])
+    call.backend.join(grads, index, result)
     return result
 
 
@@ -135,15 +128,8 @@ def concatenate(
     if index is None and PythonNumber in map(type, arrays):
         # NumPy promotes them weakly.
         raise NoKernel("Python numbers")
-    pieces = in_one_dtype(call, arrays, out, dtype, casting)
-    result = joined_output(call, out, pieces, index, False)
-    if index is not None:
-        call.backend.join(pieces, index, result)
-    elif flat := flattened(pieces):
-        call.backend.join(flat, 0, result)
-    else:
-        for piece, part in zip(pieces, _flat_parts(result, pieces), strict=True):
-            call.backend.copy(piece, part)
+    result = joined_output(call, out, arrays, index, False, dtype, casting)
+    call.backend.join(arrays, index, result)
     return result
 
 
@@ -160,19 +146,5 @@ def concatenate_grad(
     index = concatenated(call, arrays, axis)
     require_shape(call, "out_grad", out_grad, joined_shape(call, arrays, index, False))
     results = outputs(call, out, arrays, out_grad.dtype, needs)
-    if index is not None:
-        call.backend.split(out_grad, index, results, arrays)
-        return results
-    for part, result in zip(_flat_parts(out_grad, arrays), results, strict=True):
-        if result is not None:
-            call.backend.copy(part, result)
+    call.backend.split(out_grad, index, results, arrays)
     return results
-
-
-def _flat_parts(whole: Any, shapes: Sequence[Any]) -> list[Any]:
-    """Successive stretches of a 1-D array, seen at these shapes."""
-    parts, start, step = [], 0, whole.strides[0]
-    for shape in map(shape_of, shapes):
-        parts.append(view(whole, shape, c_strides(shape, step), start * step))
-        start += size_of(shape)
-    return parts

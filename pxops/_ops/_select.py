@@ -9,7 +9,7 @@ from pxops._ops._declare import op
 from pxops._rules import (
     Call,
     broadcast,
-    cast,
+    expansion_output,
     fill_of,
     output,
     outputs,
@@ -19,6 +19,7 @@ from pxops._rules import (
     require_shape,
     require_summable,
     selection_output,
+    size_of,
     source_of,
     wanted,
 )
@@ -79,10 +80,12 @@ def masked_select_grad(
     """
     shape, bits = broadcast(call, "x mask", x, mask), call.backend.pack(mask)
     require_selection(call, out_grad, bits, shape, size)
-    if shape is not x:
+    if shape is x or size_of(shape) == size_of(x):
+        result, zeros = expansion_output(call, out, bits, x, out_grad.dtype)
+    else:
         require_summable(call, out_grad.dtype, (x,), (True,), shape)
-    result = output(call, out, x, out_grad.dtype)
-    call.backend.expand(bits, out_grad, None, shape, result)
+        result, zeros = output(call, out, x, out_grad.dtype), None
+    call.backend.expand(bits, out_grad, zeros, shape, result)
     return result
 
 
@@ -107,7 +110,7 @@ def masked_scatter(call: Call, x: Any, mask: Any, source: Any, /, *, out: Any = 
     source, bits = source_of(call, source, dtype), call.backend.pack(mask)
     require_enough(call, source, bits, shape)
     result = output(call, out, shape, dtype)
-    call.backend.expand(bits, cast(source, dtype), x, shape, result)
+    call.backend.expand(bits, source, x, shape, result)
     return result
 
 

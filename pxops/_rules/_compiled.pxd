@@ -6,10 +6,14 @@ cdef enum:
     MAX_AXES = 64
     # Below this, asking the system about a result's pages costs more than 5% of a call.
     PREFAULTED_BYTES = 512 << 10
+    # From this size malloc always takes fresh pages, which the system zeroes when they are touched.
+    FRESH_BYTES = 32 << 20
 
 # What an element's bits mean.
 cdef enum Kind:
     NO_KERNEL, BOOL, SIGNED, UNSIGNED, HALF, BFLOAT, FLOAT, COMPLEX, TIME
+    # Any other of fixed width, which moves as bytes and is cast to be read.
+    OPAQUE
 
 
 # A shape in C. `lengths` points into an array's header, or at `own`.
@@ -35,10 +39,13 @@ cdef class Diagonal:
 
 
 cdef Kind kind_of(DType dtype) noexcept
+cpdef DType native(DType dtype)
+cpdef DType result_type(first, second)
 cdef int read_other_dims(Dims* dims, shaped) except -1
 cpdef tuple shape_of(shaped)
 cpdef Py_ssize_t size_of(shaped) except -1
 cdef ndarray new_array(int ndim, const npy_intp* shape, DType dtype, const npy_intp* strides=*)
+cdef ndarray new_zeros(int ndim, const npy_intp* shape, DType dtype)
 cdef ndarray new_view(ndarray array, int ndim, npy_intp* shape, npy_intp* strides, npy_intp offset)
 cpdef compact(array)
 

@@ -13,7 +13,7 @@ def comparison(function, x, operator, name, value, /):
         x, operator, name, value = value, _MIRRORED[operator], "x", x
     elif is_number(x):
         x = _asarray(x)
-    cdef DType dtype = _dtype_of(x)
+    cdef DType dtype = native(_dtype_of(x))
     if is_number(value):
         operator, value = _against_number(function, name, dtype, operator, value)
     if type(value) is ndarray and not (<ndarray>value).ndim and _dtype_of(value) is not dtype:
@@ -31,14 +31,15 @@ cdef tuple _against_number(function, name, DType dtype, str operator, value):
         if not low <= value <= high:
             holds = operator == "!=" or operator[0] == ("<" if value > 0 else ">")
             return "<=" if holds else ">", _element(high, dtype)
-    if type(value) is int and dtype.kind in b"fc" and kind_of(dtype):
+    if type(value) is int and dtype.kind in b"fc" and kind_of(native(dtype)) != OPAQUE:
         # As in NumPy's comparisons, which can round twice.
         value = float(value)
-    if dtype.kind in b"biufc":
+    if dtype.kind in b"biufc" and not cnp.PyTypeNum_ISUSERDEF(dtype.type_num):
         return operator, weak_number(function, name, value, result_type(dtype, value))
-    if is_bfloat16(dtype) and dtype != RAW_BFLOAT16:
+    if cnp.PyTypeNum_ISUSERDEF(dtype.type_num):
         # ml_dtypes' comparisons promote differently from np.result_type.
-        dtypes = np.equal.resolve_dtypes((dtype, _BOOL if type(value) is bool else type(value), None))
+        own = _BOOL if type(value) is bool else type(value)
+        dtypes = np.equal.resolve_dtypes((dtype, own, None))
         return operator, weak_number(function, name, value, dtypes[1])
     return operator, _asarray(value)
 

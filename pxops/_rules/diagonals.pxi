@@ -39,7 +39,9 @@ cdef Diagonal _diagonal(function, int ndim, offset, axis1, axis2, name1, name2):
     place.axis1 = axis_index(function, axis1, ndim, name1)
     place.axis2 = axis_index(function, axis2, ndim, name2)
     if place.axis1 == place.axis2:
-        raise ValueError(f"{function}: {name1} and {name2} cannot be the same, both are {place.axis1}")
+        raise ValueError(
+            f"{function}: {name1} and {name2} cannot be the same, both are {place.axis1}"
+        )
     return place
 
 

@@ -2,6 +2,9 @@
 
 cdef extern from "numpy/arrayobject.h":
     int PyArray_Pack(DType, void*, object) except -1
+    bint PyArray_CanCastTypeTo(DType, DType, cnp.NPY_CASTING)
+    bint PyDataType_ISLEGACY(DType)
+    bint PyDataType_REFCHK(DType)
 
 # Adapters describe a framework's bfloat16 with this, so that they need no ml_dtypes.
 RAW_BFLOAT16 = np.dtype([("bfloat16", np.uint16)])
@@ -32,13 +35,15 @@ cpdef void leave_to_numpy(function, reason) except *:
 cpdef bint is_bfloat16(DType dtype):
     if dtype.itemsize != 2:
         return False
-    return strstr(dtype.typeobj.tp_name, b"bfloat16") != NULL or dtype is RAW_BFLOAT16 or dtype == RAW_BFLOAT16
+    if dtype.type_num == cnp.NPY_VOID:
+        return dtype is RAW_BFLOAT16 or dtype == RAW_BFLOAT16
+    return strstr(dtype.typeobj.tp_name, b"bfloat16") != NULL
 
 
 cdef Kind kind_of(DType dtype) noexcept:
     cdef int number = dtype.type_num
     if not cnp.PyArray_ISNBO(dtype.byteorder):
-        return NO_KERNEL
+        return OPAQUE if dtype.itemsize else NO_KERNEL
     if number in (cnp.NPY_FLOAT, cnp.NPY_DOUBLE):
         return FLOAT
     if number == cnp.NPY_BOOL:
@@ -51,7 +56,18 @@ cdef Kind kind_of(DType dtype) noexcept:
         return COMPLEX
     if number in (cnp.NPY_DATETIME, cnp.NPY_TIMEDELTA):
         return TIME
-    return BFLOAT if is_bfloat16(dtype) else NO_KERNEL
+    if PyDataType_REFCHK(dtype) or not PyDataType_ISLEGACY(dtype) or not dtype.itemsize:
+        return NO_KERNEL
+    return BFLOAT if is_bfloat16(dtype) else OPAQUE
+
+
+cpdef inline bint has_truth(DType dtype) noexcept:
+    """Whether the kernels tell its true elements. A record's depend on its fields."""
+    return kind_of(dtype) != NO_KERNEL and (dtype.type_num != cnp.NPY_VOID or is_bfloat16(dtype))
+
+
+cpdef DType native(DType dtype):
+    return dtype if cnp.PyArray_ISNBO(dtype.byteorder) else (<object>dtype).newbyteorder("=")
 
 
 def has_kernel(DType dtype not None):
@@ -69,7 +85,9 @@ cdef str _shown(DType dtype):
 
 cpdef inline bint is_number(value) noexcept:
     """Whether it is one of Python's own, which promote weakly."""
-    return type(value) is float or type(value) is int or type(value) is bool or type(value) is complex
+    if type(value) is float or type(value) is int:
+        return True
+    return type(value) is bool or type(value) is complex
 
 
 cdef bint _is_exact_float(value) noexcept:
@@ -129,57 +147,86 @@ cpdef weak_number(function, name, value, DType dtype):
         raise OverflowError(f"{function}: {name} does not fit {dtype}: {error}") from None
 
 
+cdef inline _promoted_as(operand):
+    return operand.dtype if isinstance(operand, DeviceArray) else operand
+
+
 def promoted(function, x, y, /):
-    """Two arrays or Python numbers, as arrays of their common dtype."""
-    cdef DType dtype = result_type(
-        x.dtype if isinstance(x, DeviceArray) else x, y.dtype if isinstance(y, DeviceArray) else y
-    )
+    """Two arrays or Python numbers as arrays, and their common dtype. A back end casts them."""
+    cdef DType dtype = result_type(_promoted_as(x), _promoted_as(y))
     if is_number(x):
         x = weak_number(function, "x", x, dtype)
     if is_number(y):
         y = weak_number(function, "y", y, dtype)
-    require_kernel(dtype)
-    return cast(x, dtype), cast(y, dtype)
+    return _scalar_cast(x, dtype), _scalar_cast(y, dtype), dtype
 
 
-cpdef void require_cast(function, name, DType source, DType target, casting="same_kind") except *:
-    if (source is not target or casting != "same_kind") and not np.can_cast(source, target, casting):
-        raise TypeError(
-            f"{function}: Cannot cast {name} from {source!r} to {target!r} according to the rule "
-            f"{casting!r}"
-        )
+cdef inline _scalar_cast(array, DType dtype):
+    return cast(array, dtype) if isinstance(array, ndarray) and not (<ndarray>array).ndim else array
 
 
-def in_one_dtype(function, tuple pieces, out=None, dtype=None, casting="same_kind", /):
-    """The pieces of a join cast to the dtype asked for, else to their common one."""
-    cdef DType target, own, first = _dtype_of(pieces[0])
-    cdef tuple dtypes = (first,)
+cdef str _SAME_KIND = "same_kind"
+
+
+cpdef int require_cast(function, name, DType source, DType target, casting=_SAME_KIND) except -1:
+    if casting is _SAME_KIND:
+        if source is target or PyArray_CanCastTypeTo(source, target, cnp.NPY_SAME_KIND_CASTING):
+            return 0
+    elif np.can_cast(source, target, casting):
+        return 0
+    raise TypeError(
+        f"{function}: Cannot cast {name} from {source!r} to {target!r} according to the rule "
+        f"{casting!r}"
+    )
+
+
+cpdef DType joined_dtype(function, pieces, out=None, dtype=None, casting=_SAME_KIND):
+    """The dtype that is asked for, to which the pieces can be cast, else their common one."""
+    cdef DType target, own, first = _dtype_of(pieces[0]), last = first
+    cdef list others = None
     for piece in pieces:
         own = _dtype_of(piece)
-        if own is not first and own not in dtypes:
-            dtypes += (own,)
+        if own is not first and own is not last and (others is None or own not in others):
+            others, last = [*(others or ()), own], own
     if out is not None:
         if dtype is not None:
             raise TypeError(f"{function}: only takes `out` or `dtype` as an argument, not both")
         target = _dtype_of(_writable(function, out))
     elif dtype is not None:
         target = np.dtype(dtype)
-        # NumPy finds a missing time unit from the data.
-        if target.kind in b"mM" and "[" not in (<object>target).name:
+        # NumPy finds a missing time unit from the data, and words the error for a subarray.
+        if (target.kind in b"mM" and "[" not in (<object>target).name) or target.subdtype:
             raise NoKernel(target)
-    elif len(dtypes) <= 2:
-        target = result_type(first, dtypes[len(dtypes) - 1])
+    elif others is None or len(others) == 1:
+        target = result_type(first, last)
     else:
-        target = _result_type(*dtypes)
+        target = _result_type(first, *others)
     require_kernel(target)
-    for own in dtypes:
+    require_cast(function, "array data", first, target, casting)
+    for own in others or ():
         require_cast(function, "array data", own, target, casting)
-    if len(dtypes) == 1 and first is target:
-        return pieces
-    return tuple([cast(piece, target) for piece in pieces])
+    return target
+
+
+cdef bint _can_sum(DType dtype) except -1:
+    if dtype.type_num == cnp.NPY_VOID:
+        return is_bfloat16(dtype)
+    return dtype.kind not in b"MSUT"
+
+
+cpdef DType summed_dtype(function, DType dtype, bint is_mean):
+    """That of `np.sum` or `np.mean`."""
+    if not _can_sum(dtype):
+        raise TypeError(f"{function}: dtype {dtype} cannot be summed")
+    if not cnp.PyTypeNum_ISINTEGER(dtype.type_num) and dtype.kind != b"b":
+        return native(dtype)
+    return np.dtype(float if is_mean else np.uint64 if dtype.kind == b"u" else np.int64)
 
 
 def require_summable(function, DType dtype, tuple inputs, tuple needs, whole, /):
     """For the gradients of inputs of these shapes, which were broadcast to `whole`."""
-    if dtype.kind == b"M" and any([n and size_of(a) != size_of(whole) for a, n in zip(inputs, needs)]):
-        raise TypeError(f"{function}: a broadcast input's gradient is a sum, and {dtype} has none")
+    for shaped, need in () if _can_sum(dtype) else zip(inputs, needs):
+        if need and size_of(shaped) != size_of(whole):
+            raise TypeError(
+                f"{function}: a broadcast input's gradient is a sum, and {dtype} has none"
+            )

@@ -1,6 +1,17 @@
 # The arrays that results go to: new ones, or `out=` and what it must be.
 
+cdef extern from "numpy/arrayobject.h":
+    # Takes over a reference to the dtype.
+    object PyArray_Zeros(int, const npy_intp*, DType, int)
+
 cdef object _INDEX = np.dtype(np.intp)
+# From this size malloc may take fresh pages.
+cdef Py_ssize_t _MAPPED_BYTES = 128 << 10
+
+
+cdef ndarray new_zeros(int ndim, const npy_intp* shape, DType dtype):
+    Py_INCREF(dtype)
+    return <ndarray>PyArray_Zeros(ndim, shape, dtype, 0)
 
 
 cdef _writable(CallBase call, out):
@@ -44,10 +55,21 @@ cdef _new(CallBase call, const Dims* shape, DType dtype, list order):
     return array
 
 
+cdef inline int _require_movable(CallBase call, out, DType dtype) except -1:
+    cdef Kind kind = kind_of(dtype)
+    if kind == NO_KERNEL or (kind == OPAQUE and not call.is_on_host):
+        raise NoKernel(dtype)
+    if dtype.type_num == cnp.NPY_VOID and isinstance(out, ndarray):
+        # Its elements have gaps, in which the other fields lie.
+        if isinstance(out.base, ndarray) and out.base.dtype.names and out.base.dtype != dtype:
+            raise NoKernel("a view of some fields")
+    return 0
+
+
 cdef _output(CallBase call, out, const Dims* shape, DType dtype, list order):
     if out is not None:
         _check_output(call, out, shape, dtype)
-    require_kernel(dtype)
+    _require_movable(call, out, dtype)
     if out is not None:
         return out
     if call.is_on_host:
@@ -60,7 +82,7 @@ cpdef output(CallBase call, out, shaped, DType dtype, list order=None):
     cdef Dims shape
     if out is None and not call.is_on_host:
         # The very lengths, since a device's back end knows those that follow a mask's count.
-        require_kernel(dtype)
+        _require_movable(call, out, dtype)
         return call.backend.empty(shape_of(shaped), dtype, order)
     read_dims(&shape, shaped)
     return _output(call, out, &shape, dtype, order)
@@ -69,30 +91,54 @@ cpdef output(CallBase call, out, shaped, DType dtype, list order=None):
 cpdef void require_output(CallBase call, out, shaped, DType dtype) except *:
     """As `output`, for a kernel that makes its own array."""
     if out is None:
-        require_kernel(dtype)
+        _require_movable(call, out, dtype)
     else:
         output(call, out, shaped, dtype)
 
 
 def selection_output(CallBase call, out, PackedMask bits, shaped, size, DType dtype, /):
     """With an element for each that is selected, unless there is a `size`."""
-    return output(call, out, (selected(bits, shaped) if size is None else size,), dtype)
+    cdef Dims shape
+    length = selected(bits, shaped) if size is None else size
+    if not call.is_on_host:
+        return output(call, out, (length,), dtype)
+    shape.ndim, shape.lengths, shape.own[0] = 1, shape.own, length
+    return _output(call, out, &shape, dtype, None)
 
 
-def elementwise_output(CallBase call, out, shaped, condition, x, y, /):
-    """In the dtype of `x`, and laid out as NumPy's iterator would."""
+def expansion_output(CallBase call, out, PackedMask bits, shaped, DType dtype, fill=None, /):
+    """The result of an expansion over `fill`, and the background to give with it.
+
+    A new one that stays mostly zero is its own background, so that its pages are left untouched.
+    Unless they are fresh, the allocator has to zero them first, which pays only if few are set.
+    """
+    cdef Dims shape
+    if out is None and call.is_on_host and kind_of(dtype):
+        read_dims(&shape, shaped)
+        size = _size(&shape) * <double>dtype.itemsize
+        share = 0.75 if size >= <int>FRESH_BYTES else 1 / 16.0
+        if size >= _MAPPED_BYTES and bits.host_count <= share * bits.size:
+            if fill is None or (fill.size == 1 and not any(fill.tobytes())):
+                zeros = new_zeros(shape.ndim, shape.lengths, dtype)
+                return zeros, zeros
+    return output(call, out, shaped, dtype), fill
+
+
+def elementwise_output(CallBase call, out, shaped, DType dtype, condition, x, y, /):
+    """Laid out as NumPy's iterator would."""
     cdef Dims shape
     read_dims(&shape, shaped)
     order = _vote((condition, x, y), shape.ndim, ELEMENTWISE) if shape.ndim > 1 else None
-    return _output(call, out, &shape, _dtype_of(x), order)
+    return _output(call, out, &shape, dtype, order)
 
 
-def joined_output(CallBase call, out, tuple pieces, axis, bint is_stack, /):
-    """Laid out as by `np.concatenate` and `np.stack`."""
+def joined_output(CallBase call, out, tuple pieces, axis, bint is_stack, dtype, casting, /):
+    """In the dtype and order of `np.concatenate` and `np.stack`."""
     cdef Dims shape
+    dtype = joined_dtype(call, pieces, out, dtype, casting)
     _join_dims(call, &shape, pieces, axis, is_stack)
     order = _vote(pieces, shape.ndim, axis) if shape.ndim > 1 + is_stack else None
-    return _output(call, out, &shape, _dtype_of(pieces[0]), order)
+    return _output(call, out, &shape, <DType>dtype, order)
 
 
 cpdef tuple outputs(CallBase call, out, tuple shapes, DType dtype, needs):
@@ -119,8 +165,8 @@ cpdef tuple outputs(CallBase call, out, tuple shapes, DType dtype, needs):
                     written.append(out[index])
         if _any_overlap(written):
             raise ValueError(f"{call}: the arrays in out overlap each other")
-    require_kernel(dtype)
     for index in range(len(shapes)):
+        _require_movable(call, results[index], dtype)
         if flags[index] and results[index] is None:
             results[index] = output(call, None, shapes[index], dtype)
     return tuple(results)
@@ -182,7 +228,8 @@ cdef _delivered(CallBase call, result, out):
     if out is None:
         return result
     if isinstance(result, tuple):
-        return tuple([own if own is None else _delivered(call, own, o) for own, o in zip(result, out)])
+        pairs = zip(result, out)
+        return tuple([own if own is None else _delivered(call, own, o) for own, o in pairs])
     _refuse_masked(call, "out", out)
     read_dims(&shape, result.shape)
     _check_output(call, out, &shape, result.dtype)

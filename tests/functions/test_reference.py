@@ -101,7 +101,10 @@ def by_tracing(name, *args, needs=None, size=None):
     return tuple(g if n else None for g, n in zip(grads, needs or [1] * len(grads), strict=True))
 
 
-@pytest.mark.parametrize("name", [name for name in cases.FUNCTIONS if name.endswith("_grad")])
+# The reductions' gradients are checked as transposes, beside their other tests.
+@pytest.mark.parametrize(
+    "name", [n for n in cases.FUNCTIONS if n.endswith("_grad") and n not in cases.REDUCTIONS]
+)
 def test_gradients(name):
     for case in cases.sweep([np.dtype("i8")], names=name, rounds=4):
         check(case.expected, by_tracing(name, *case.args, **case.kwargs), case)

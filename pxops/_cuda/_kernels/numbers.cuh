@@ -16,6 +16,9 @@ template <class T> struct Complex {
     Complex operator+(Complex other) const {
         return {real + other.real, imag + other.imag};
     }
+    Complex operator/(T divisor) const {
+        return {real / divisor, imag / divisor};
+    }
 };
 
 template <class A, class B> constexpr bool same = false;

@@ -4,14 +4,15 @@
 // `lanes` threads of a block share each output. With several `splits`, as many blocks share it
 // too, and each writes its own row of partial sums. With ALONG the fastest axis is summed, and a
 // pack holds terms of one output; without it, a pack holds one term each of V outputs.
-template <class Terms, class Out, class Kept, class Summed, class Stored, class Total, class Result,
-          int V, bool ALONG>
+template <class Terms, class Out, class Kept, class Summed, class Counts, class Stored, class Total,
+          class Result, int V, bool ALONG, bool DIVIDES>
 struct Sum {
     Terms terms;
     Out out;
     Kept kept;     // From an output's index to its first term's,
     Summed summed; // and on to its n-th term's.
-    i64 outputs, length, lanes, splits;
+    Counts counts;
+    i64 outputs, length, lanes, splits, repeats;
 
     void run() const {
         constexpr int OWN = ALONG ? 1 : V, STEP = ALONG ? V : 1;
@@ -47,9 +48,12 @@ struct Sum {
                     total = total + shared[threadIdx.x + half * (ALONG ? 1 : slots)];
             }
             __syncthreads();
-            if (rank == 0 && output < outputs)
-                put(out, split * outputs + output + k,
-                    bit_cast<Word<Out::WIDTH>>(convert<Result>(total)));
+            if (rank || output >= outputs)
+                continue;
+            if constexpr (DIVIDES)
+                total = total / (double(element(counts, output + k)) * double(repeats));
+            put(out, split * outputs + output + k,
+                bit_cast<Word<Out::WIDTH>>(convert<Result>(total)));
         }
     }
 };

@@ -1,36 +1,10 @@
-"""Masks in host memory: a bit for each element, and a running count for each span."""
-
-from contextlib import nullcontext
-from operator import eq, ge, gt, le, lt, ne
-
-import numpy as np
-
-cimport cython
-cimport numpy as cnp
-from libc.string cimport memcpy, memset
-from numpy cimport npy_intp
-
-from pxops._cpu._blocks cimport Input, buffer_bytes_for, describe, fetch, in_c_order, in_memory_order
-from pxops._cpu._blocks cimport is_constant, is_dense, kernels, one_block, operand, prepare, stride_along, widened
-from pxops._cpu._team cimport BITS, BLOCK_BYTES, CONDITION, FIRST, SECOND, TARGET, Slot, Turn, Work
-from pxops._cpu._team cimport advance, buffer, fetch_add, populate, run_turns
-from pxops._cpu.core cimport PX_AT_MOST, PX_EQUAL, PX_FLOAT, PX_LESS, PX_SIGNED, PX_UNEQUAL
-from pxops._cpu.core cimport PX_UNSIGNED, Numbers, Operand, Relation, float32, float64, int8, int16
-from pxops._cpu.core cimport int32, int64, low_bits, uint8, uint16, uint32, uint64, width_index
-from pxops._rules._compiled cimport BFLOAT, COMPLEX, FLOAT, HALF, PREFAULTED_BYTES, SIGNED, UNSIGNED
-from pxops._rules._compiled cimport Dims, Kind, compact, kind_of, new_array, read_dims, shape_of
-
-cnp.import_array()
-
-include "broadcast_bits.pxi"
-include "selectors.pxi"
-include "comparisons.pxi"
+# Masks in host memory: a bit for each element, and a running count for each span.
 
 cdef enum:
     # Bits per count.
     SPAN = 16384
 
-cdef object WORD = np.dtype(np.uint64), BYTE = np.dtype(np.uint8)
+cdef object WORD = np.dtype(np.uint64)
 
 
 @cython.final
@@ -50,8 +24,12 @@ cdef class HostMask(PackedMask):
 
 cdef Py_ssize_t _rank(const CountedBits* bits, Py_ssize_t place) noexcept nogil:
     """How many bits are set before `place`."""
-    cdef Py_ssize_t span = place // SPAN
-    return bits.ranks[span] + kernels.count(bits.words + span * (SPAN // 64), place % SPAN)
+    cdef Py_ssize_t span = place // SPAN, end = min((span + 1) * SPAN, bits.size)
+    if place % SPAN <= end - place or not place % SPAN:
+        return bits.ranks[span] + kernels.count(bits.words + span * (SPAN // 64), place % SPAN)
+    cdef const uint64_t* word = bits.words + place // 64
+    after = kernels.count(word, end - place + place % 64) - kernels.count(word, place % 64)
+    return bits.ranks[span + 1] - after
 
 
 cdef HostMask _unwritten(tuple shape, Py_ssize_t size):
@@ -73,7 +51,8 @@ cdef void _count_spans(const CountedBits* bits, Py_ssize_t begin, Py_ssize_t end
     if end % 64:
         bits.words[end // 64] &= low_bits(end % 64)
     while begin < end:
-        bits.ranks[begin // SPAN + 1] = kernels.count(bits.words + begin // 64, min(end - begin, SPAN))
+        count = kernels.count(bits.words + begin // 64, min(end - begin, SPAN))
+        bits.ranks[begin // SPAN + 1] = count
         begin += SPAN
 
 
@@ -97,7 +76,7 @@ cdef struct Packing:
 
 
 cdef void _pack_turn(const Packing* job, Block* block) noexcept nogil:
-    while advance(block, block.buffer_bytes):
+    while advance(block, block.buffer_bytes // SPAN * SPAN):
         job.make(job.source, job.bits.words + block.first // 64, block)
         _count_spans(&job.bits, block.first, block.first + block.n)
 
@@ -110,33 +89,62 @@ cdef HostMask _packed(MakeBits make, const void* source, tuple shape, Work work)
 
 
 cdef inline Work _reading(Py_ssize_t size, Py_ssize_t buffer_bytes, double traffic) noexcept:
-    return Work(size, buffer_bytes, buffer_bytes, size * traffic)
+    return Work(size, buffer_bytes // SPAN * SPAN, buffer_bytes, size * traffic)
 
 
 cdef void _make_truths(const Selector* selector, uint64_t* words, Block* block) noexcept nogil:
-    bits_at(selector, block.first, block.n, words, block)
+    if selector.bits.words:
+        memcpy(words, bits_of(selector, block), (block.n + 63) // 64 * 8)
+    else:
+        bits_at(selector, block.first, block.n, words, block)
 
 
-cdef HostMask _pack_along(ndarray array, const Traversal* order, tuple shape):
+cdef HostMask _laid_along(HostMask mask, const Traversal* order):
+    """Note that its bits follow this traversal."""
+    cdef Py_ssize_t step = 1
+    if not order.is_c_order and 0 < mask.host_count < mask.size:
+        mask.strides = [0] * order.ndim
+        for index in reversed(range(order.ndim)):
+            mask.strides[order.axis[index]], step = step, step * order.shape[index]
+    return mask
+
+
+cdef HostMask _pack_in_own_order(ndarray array):
     cdef Selector selector
-    _select_truths(&selector, array, order)
+    cdef Traversal order
+    if size_of(array) < REORDERED_SIZE:
+        in_c_order(&order, array)
+    else:
+        in_memory_order(&order, array, array)
+    _kept_alive = _select_truths(&selector, array, &order)
     work = _reading(order.size, selector.buffer_bytes, selector.traffic)
-    return _packed(<MakeBits>_make_truths, &selector, shape, work)
+    return _laid_along(_packed(<MakeBits>_make_truths, &selector, shape_of(array), work), &order)
+
+
+cdef HostMask _in_c_order(HostMask mask, tuple shape):
+    """Its bits in C order, broadcast to `shape`."""
+    cdef Selector selector
+    cdef Traversal order
+    if mask.strides is None and mask.shape == shape:
+        return mask
+    in_c_order(&order, shape)
+    cdef HostMask own = select(&selector, mask, &order)
+    if own is not mask and own.shape == shape:
+        return own
+    return _packed(<MakeBits>_make_truths, &selector, shape, _reading(order.size, BLOCK_BYTES, 0.5))
 
 
 cpdef HostMask pack(condition, bint is_whole=False):
-    cdef Traversal order
     if type(condition) is HostMask:
         return <HostMask>condition
     cdef Py_ssize_t n = one_block(<ndarray?>condition)
     if n:
         mask = _unwritten(shape_of(condition), n)
-        dense_bits(condition, n, mask.bits.words)
-        _count_spans(&mask.bits, 0, n)
-        return _finished(mask)
-    cdef ndarray array = condition if is_whole else compact(condition)
-    in_c_order(&order, array)
-    return _pack_along(array, &order, shape_of(array))
+        if dense_bits(condition, n, mask.bits.words):
+            _count_spans(&mask.bits, 0, n)
+            return _finished(mask)
+    mask = _pack_in_own_order(<ndarray>compact(condition))
+    return _in_c_order(mask, shape_of(condition) if is_whole else mask.shape)
 
 
 cdef void _combine_words(
@@ -174,8 +182,7 @@ def combine(str operator, HostMask left not None, HostMask right not None, shape
     cdef Traversal order
     in_c_order(&order, shape)
     both.operator = ord(operator)
-    select_packed(&both.left, left, &order)
-    select_packed(&both.right, right, &order)
+    left, right = select(&both.left, left, &order), select(&both.right, right, &order)
     work = _reading(order.size, BLOCK_BYTES, 0.375)
     return _packed(<MakeBits>_make_combined, &both, shape_of(shape), work)
 
@@ -201,7 +208,7 @@ def from_bytes(ndarray array not None, tuple shape, /):
 
 def to_bytes(HostMask mask not None, /):
     cdef npy_intp length = (mask.size + 7) // 8
-    cdef ndarray out = new_array(1, &length, BYTE)
+    cdef ndarray out = new_array(1, &length, UINT8)
     memcpy(cnp.PyArray_BYTES(out), mask.bits.words, length)
     return out
 
@@ -234,9 +241,9 @@ cdef Py_ssize_t count_all(condition) except -1:
     cdef Traversal order
     if type(condition) is HostMask:
         return (<HostMask>condition).host_count
-    in_memory_order(&order, <ndarray?>condition)
-    if select(&job.selector, condition, &order) is not None:
-        return job.selector.count
-    job.total = 0
-    run_turns(<Turn>_count_turn, &job, _reading(order.size, job.selector.buffer_bytes, job.selector.traffic))
-    return job.total
+    cdef ndarray array = compact(condition)
+    in_memory_order(&order, array, array)
+    _kept_alive = _select_truths(&job.selector, array, &order)
+    job.total, work = 0, _reading(order.size, job.selector.buffer_bytes, job.selector.traffic)
+    run_turns(<Turn>_count_turn, &job, work)
+    return job.total * (size_of(condition) // order.size) if job.total else 0

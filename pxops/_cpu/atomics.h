@@ -1,0 +1,11 @@
+/* Atomic operations on int64_t. */
+#include <stdint.h>
+
+#ifdef _MSC_VER
+#include <intrin.h>
+#define px_fetch_add _InterlockedExchangeAdd64
+#define px_exchange _InterlockedExchange64
+#else
+#define px_fetch_add(place, value) __atomic_fetch_add(place, value, __ATOMIC_RELAXED)
+#define px_exchange(place, value) __atomic_exchange_n(place, value, __ATOMIC_ACQ_REL)
+#endif

@@ -1,0 +1,177 @@
+"""Reducing what a mask selects: `masked_sum`, `masked_mean` and their gradients."""
+
+from __future__ import annotations
+
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from pxops._backend import Shape
+from pxops._ops._declare import op
+from pxops._rules import (
+    Call,
+    broadcast,
+    output,
+    reduced_axes,
+    require_shape,
+    require_summable,
+    shape_of,
+    size_of,
+    summed_dtype,
+    view,
+)
+
+__all__ = ["masked_mean", "masked_mean_grad", "masked_sum", "masked_sum_grad"]
+
+_TRUE = np.ones((), bool)
+
+
+@op(
+    data="x",
+    mask="mask",
+    transpose=lambda s, grad, _: masked_sum_grad(s.x, s.mask, grad, s.axis, keepdims=s.keepdims),
+)
+def masked_sum(
+    call: Call, x: Any, mask: Any, /, axis: Any = None, *, keepdims: bool = False, out: Any = None
+) -> Any:
+    """The sum of the elements of `x` where `mask` is true, in all or along axes, in one pass.
+
+    `x` and `mask` broadcast against each other. The dtype is `numpy.sum`'s. Floats are added in
+    float64 and rounded once. What is not selected does not count, NaN and inf included.
+
+    >>> px.masked_sum(np.array([[1.0, np.nan], [3.0, 4.0]]), [[True, False], [True, True]], axis=1)
+    array([1., 7.])
+    """
+    return _reduce(call, x, mask, axis, keepdims, out, False)
+
+
+@op(
+    data="x",
+    mask="mask",
+    transpose=lambda s, grad, _: masked_mean_grad(s.x, s.mask, grad, s.axis, keepdims=s.keepdims),
+)
+def masked_mean(
+    call: Call, x: Any, mask: Any, /, axis: Any = None, *, keepdims: bool = False, out: Any = None
+) -> Any:
+    """`masked_sum` over the number of selected elements, in `numpy.mean`'s dtype.
+
+    Where nothing is selected it is NaN, without a warning.
+
+    >>> px.masked_mean(np.array([[1, 2], [3, 4]]), [[False, False], [True, True]], axis=1)
+    array([nan, 3.5])
+    """
+    return _reduce(call, x, mask, axis, keepdims, out, True)
+
+
+@op(
+    shaped="x",
+    mask="mask",
+    data="out_grad",
+    transpose=lambda s, grad, _: masked_sum(grad, s.mask, s.axis, keepdims=s.keepdims),
+)
+def masked_sum_grad(
+    call: Call,
+    x: Any,
+    mask: Any,
+    out_grad: Any,
+    /,
+    axis: Any = None,
+    *,
+    keepdims: bool = False,
+    out: Any = None,
+) -> Any:
+    """The gradient of `masked_sum`: each `out_grad` at the places that it summed, zero elsewhere.
+
+    Only the shape of `x` is read.
+
+    >>> px.masked_sum_grad(np.ones(3), [True, False, True], 2.0)
+    array([2., 0., 2.])
+    """
+    shape, axes, result_shape = _reduction(call, x, mask, axis, keepdims)
+    require_shape(call, "out_grad", out_grad, result_shape)
+    require_summable(call, out_grad.dtype, (x,), (True,), shape)
+    result = output(call, out, x, out_grad.dtype)
+    call.backend.blend(mask, _with_all_axes(out_grad, shape, axes), None, shape, result)
+    return result
+
+
+@op(
+    shaped="x",
+    mask="mask",
+    data="out_grad",
+    transpose=lambda s, grad, _: masked_mean(grad, s.mask, s.axis, keepdims=s.keepdims),
+)
+def masked_mean_grad(
+    call: Call,
+    x: Any,
+    mask: Any,
+    out_grad: Any,
+    /,
+    axis: Any = None,
+    *,
+    keepdims: bool = False,
+    out: Any = None,
+) -> Any:
+    """The gradient of `masked_mean`: each `out_grad` shared among the places that it averaged.
+
+    Only the shape of `x` is read. The shares of an integer `out_grad` are float64.
+
+    >>> px.masked_mean_grad(np.ones(3), [True, False, True], 1.0)
+    array([0.5, 0. , 0.5])
+    """
+    shape, axes, result_shape = _reduction(call, x, mask, axis, keepdims)
+    require_shape(call, "out_grad", out_grad, result_shape)
+    dtype = summed_dtype(call, out_grad.dtype, True)
+    result = output(call, out, x, dtype if out_grad.dtype.kind in "biu" else out_grad.dtype)
+    bits, grad = call.backend.pack(mask), _with_all_axes(out_grad, shape, axes)
+    if (is_summed := size_of(x) != prod(shape)) and dtype.kind != "m":
+        # So that only the sum is rounded.
+        dtype = np.result_type(dtype if dtype.kind in "fc" else float, float)
+    shares = output(call, None, grad, dtype)
+    call.backend.total(_TRUE, grad, grad, shares, *_counts(call, bits, shape, axes))
+    if is_summed:
+        call.backend.total(bits, shares, shape, result)
+    else:
+        call.backend.blend(bits, shares, None, shape, result)
+    return result
+
+
+def _reduce(call: Call, x: Any, mask: Any, axis: Any, keepdims: Any, out: Any, is_mean: Any) -> Any:
+    shape, axes, result_shape = _reduction(call, x, mask, axis, keepdims)
+    result = output(call, out, result_shape, summed_dtype(call, x.dtype, is_mean))
+    mask = call.backend.pack(mask) if is_mean else mask
+    divisor = _counts(call, mask, shape, axes) if is_mean else ()
+    call.backend.total(mask, x, shape, _with_all_axes(result, shape, axes), *divisor)
+    return result[()] if out is None and call.is_on_host and not result_shape else result
+
+
+def _reduction(call: Call, x: Any, mask: Any, axis: Any, keepdims: Any) -> tuple[Shape, ...]:
+    """The shape that is reduced, the axes, and the shape that remains."""
+    shape = shape_of(broadcast(call, "x mask", x, mask))
+    axes = reduced_axes(call, len(shape), axis)
+    if keepdims:
+        return shape, axes, _kept(shape, axes)
+    return shape, axes, tuple([n for axis, n in enumerate(shape) if axis not in axes])
+
+
+def _kept(shape: Shape, axes: Shape) -> Shape:
+    return tuple([1 if axis in axes else length for axis, length in enumerate(shape)])
+
+
+def _with_all_axes(reduced: Any, shape: Shape, axes: Shape) -> Any:
+    if reduced.ndim in (0, len(shape)):
+        return reduced
+    steps = iter(reduced.strides)
+    strides = [0 if axis in axes else next(steps) for axis in range(len(shape))]
+    return view(reduced, _kept(shape, axes), tuple(strides))
+
+
+def _counts(call: Call, bits: Any, shape: Shape, axes: Shape) -> tuple[Any, int]:
+    """How many `bits` has along the axes, and how often broadcasting repeats each of them."""
+    own = (1,) * (len(shape) - len(bits.shape)) + bits.shape
+    # The narrowest type keeps the counts smaller than the result.
+    dtype = np.min_scalar_type(prod([own[axis] for axis in axes]))
+    counts = output(call, None, _kept(own, axes), dtype)
+    call.backend.count(call.backend.resize(bits, own), counts)
+    return counts, prod([shape[axis] for axis in axes if own[axis] == 1])

@@ -1,0 +1,98 @@
+"""`masked_sum`, `masked_mean` and their gradients, beyond what the sweeps check."""
+
+import math
+
+import cases
+import numpy as np
+import pytest
+from cases import call
+from paths import EVERY_PATH, running, verify
+
+import pxops as px
+
+SHAPES_AND_AXES = [
+    ((300_000,), None),
+    ((70_000, 3), 0),
+    ((70_000, 3), 1),
+    ((5, 9001), 0),
+    ((300, 700), 0),
+    ((300, 700), 1),
+    ((3, 4, 5000), 1),
+    ((2, 3, 2, 4200), (0, 2)),
+    ((40, 50, 60), (0, 2)),
+    ((9, 5000, 3), (0, 2)),
+]
+
+
+@pytest.mark.parametrize(("shape", "axis"), SHAPES_AND_AXES)
+@pytest.mark.parametrize("dtype", ["?", "i1", "f2", "f4", "c16"])
+def test_every_way_to_cut_a_sum(dtype, shape, axis, rng):
+    x, mask = cases.small(rng, shape, dtype), cases.truths(rng, shape, "runs")
+    pairs = (x, mask), (np.asfortranarray(x), mask), (x, mask[..., :1])
+    calls = [call(name, *pair, axis) for name in ("masked_sum", "masked_mean") for pair in pairs]
+    verify(calls, outs=["fortran", "stepped"])
+
+
+@pytest.mark.parametrize(("shape", "axis"), SHAPES_AND_AXES)
+def test_the_same_bits_on_every_path(shape, axis, rng):
+    x, mask = rng.standard_normal(shape) * 10 ** rng.uniform(-9, 9, shape), rng.random(shape) < 0.7
+    results = set()
+    for path in EVERY_PATH:
+        with running(path):
+            results |= {px.masked_mean(x, m, axis).tobytes() for m in (mask, px.Mask(mask))}
+    assert len(results) == 1
+
+
+@pytest.mark.parametrize("dtype", [*cases.NUMBERS, ">f4", ">i2", "g", "G", "m8[s]"], ids=str)
+def test_dtypes_are_numpys(dtype):
+    x, mask = np.array([[1, 0, 1], [1, 1, 1]]).astype(dtype), np.array([True, True, False])
+    with running(EVERY_PATH[0]):
+        for ours, theirs in ((px.masked_sum, np.sum), (px.masked_mean, np.mean)):
+            for axis in (None, 1):
+                got, expected = ours(x, mask, axis), theirs(x[:, :2], axis)
+                assert (type(got), got.dtype) == (type(expected), expected.dtype)
+                assert np.array_equal(got, expected)
+
+
+def test_sums_are_rounded_once(rng):
+    x = rng.random(1_000_000).astype("f4")
+    assert px.masked_sum(x, True) == np.float32(math.fsum(x.tolist()))
+    assert px.masked_mean(np.full(100_000, 60_000, "f2"), True) == 60_000
+    assert px.masked_mean(np.full(4, 2**62), True) == 2.0**62
+
+
+def test_what_is_not_selected_does_not_count():
+    x, mask = np.array([[np.nan, 2], [np.inf, -np.inf]]), np.array([[False, True], [False, False]])
+    assert px.masked_sum(x, mask, 1).tolist() == [2, 0]
+    assert np.array_equal(px.masked_mean(x, mask, 1), [2, np.nan], equal_nan=True)
+    for function in (px.masked_sum_grad, px.masked_mean_grad):
+        assert function(x, mask, np.array([3, np.nan]), 1).tolist() == [[0, 3], [0, 0]]
+
+
+@pytest.mark.parametrize("name", ["masked_sum", "masked_mean"])
+@pytest.mark.parametrize("axis", [None, 0, (1, 2), ()])
+@pytest.mark.parametrize("own", [(4, 5, 6), (5, 1)])
+def test_gradients_are_transposes(name, axis, own, rng):
+    x, mask = rng.standard_normal(own), rng.random((4, 5, 6)) < 0.6
+    result = np.nan_to_num(getattr(px, name)(x, mask, axis))
+    out_grad = rng.standard_normal(result.shape)
+    x_grad = getattr(px, name + "_grad")(x, mask, out_grad, axis)
+    assert np.sum(x_grad * x) == pytest.approx(np.sum(result * out_grad))
+
+
+@pytest.mark.parametrize("function", [px.masked_sum, px.masked_mean])
+def test_errors_come_before_any_write(function):
+    x, out = np.ones((2, 3)), np.full(2, 7.0)
+    for error, words, arguments in [
+        (np.exceptions.AxisError, "axis 2", (x, True, 2)),
+        (ValueError, "duplicate", (x, True, (1, -1))),
+        (TypeError, "integer", (x, True, 1.0)),
+        (ValueError, "broadcast", (x, [True, False], 1)),
+        (ValueError, "wrong shape", (x, True, 0)),
+        (TypeError, "out has dtype", (x.astype("f4"), True, 1)),
+        (TypeError, "cannot be summed", (x.astype("M8[s]"), True, 1)),
+        (TypeError, "cannot be summed", (x.astype("U3"), True, 1)),
+    ]:
+        with pytest.raises(error, match=f"{function.__name__}.*{words}"):
+            function(*arguments, out=out)
+    assert out.tolist() == [7, 7]
