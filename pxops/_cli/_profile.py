@@ -18,6 +18,7 @@ from typing import Any
 
 import numpy as np
 
+from pxops._cli import _run
 from pxops._patch._hooks import Entry, observe
 
 _ROWS = 25
@@ -101,9 +102,11 @@ def _place(innermost: FrameType | None) -> tuple[str, str]:
     while innermost.f_back and innermost.f_code.co_filename.endswith("fromnumeric.py"):
         innermost = innermost.f_back
     frame: FrameType | None = innermost
-    while frame is not None and frame.f_code.co_filename.startswith(_LIBRARIES):
+    while frame and frame.f_code.co_filename.startswith(_LIBRARIES):
+        if frame.f_globals is vars(_run):
+            break
         frame = frame.f_back
-    if frame is None or frame.f_globals.get("__name__") == "pxops._cli._run":
+    if frame is None or frame.f_globals is vars(_run):
         frame = innermost
     line = f"{os.path.basename(frame.f_code.co_filename)}:{frame.f_lineno}"
     library = str(innermost.f_globals.get("__name__")).partition(".")[0]

@@ -21,6 +21,7 @@ import pxops as px
 X = np.arange(200_000.0)
 M = X % 3 > 0
 SUBSCRIPT, ASSIGN_SUBSCRIPT = 5, 3
+FIND_THESE_TESTS = f"import sys; sys.path.insert(0, {os.path.dirname(__file__)!r})"
 
 
 def is_taken_over(call=lambda: X[M]):
@@ -31,7 +32,7 @@ def is_taken_over(call=lambda: X[M]):
 
 def returned(function, *arguments):
     """What one of this module's functions returns in a fresh interpreter."""
-    code = f"import sys; sys.path.insert(0, {os.path.dirname(__file__)!r}); import test_switch\n"
+    code = f"{FIND_THESE_TESTS}; import test_switch\n"
     return printed(code + f"print(test_switch.{function.__name__}(*{arguments!r}))")
 
 
@@ -219,6 +220,12 @@ def test_dask_workers_are_patched_by_run():
         assert client.submit(px.numpy_is_patched, pure=False).result()
 
 
+def test_dasks_process_scheduler_takes_an_initializer():
+    dask = pytest.importorskip("dask")
+    with dask.config.set({"multiprocessing.initializer": px.patch_numpy}):
+        assert dask.delayed(px.numpy_is_patched)().compute(scheduler="processes", num_workers=1)
+
+
 def patch_twice(misfit):
     from pxops import _patch
 
@@ -251,8 +258,9 @@ def test_a_finalizer_may_mask_while_the_interpreter_ends():
 def test_the_ipython_extension(tmp_path):
     pytest.importorskip("IPython")
     cells = ["import pxops", "%load_ext pxops", "%load_ext pxops", "%reload_ext pxops"]
-    cells += ["on = pxops.numpy_is_patched()", "%unload_ext pxops"]
+    cells += ["import eager, numpy as np", "x = np.ones(10**6)", "x[x > 0] = 2"]
+    cells += ["on = eager.taken()['__setitem__']", "%unload_ext pxops"]
     cells += ["print((on, pxops.numpy_is_patched()))"]
     arguments = ["--no-banner", "--colors=nocolor", "-c", "\n".join(cells)]
-    code = f"import IPython; IPython.start_ipython({arguments!r})"
-    assert printed(code, IPYTHONDIR=str(tmp_path)) == (True, False)
+    code = f"{FIND_THESE_TESTS}; import IPython; IPython.start_ipython({arguments!r})"
+    assert printed(code, IPYTHONDIR=str(tmp_path)) == (1, False)
