@@ -33,7 +33,7 @@ def where(mask: Any, /, *sides: Any) -> Any:
     mask = truths(mask)
     dtype, (x, y) = promoted(sides, lambda samples: np.where([True, False], *samples))
     if x.dtype is dtype is y.dtype:
-        return px.where(mask, x, y)
+        return _of_dtype(px.where(mask, x, y), dtype)
     # NumPy's reports no floating-point error in the cast of an array.
     with np.errstate(all="ignore"):
         return _of_dtype(px.where(mask, x, y), dtype)

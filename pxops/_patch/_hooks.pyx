@@ -203,8 +203,10 @@ cdef PyObject* _function(
 
 
 cdef inline bint _is_foreign(PyObject* item) noexcept:
-    if not Py_TYPE(item).tp_flags & Py_TPFLAGS_HEAPTYPE:
-        return False
+    return Py_TYPE(item).tp_flags & Py_TPFLAGS_HEAPTYPE and _needs_converting(item)
+
+
+cdef inline bint _needs_converting(PyObject* item) noexcept:
     return not PyArray_Check(item) and not PyArray_IsAnyScalar(item)
 
 
@@ -214,7 +216,7 @@ cdef PyObject* _where_converted(PyObject* function, PyObject** vector) noexcept:
     cdef PyObject* result = NULL
     for index in range(3):
         item = vector[index]
-        arrays[index] = PyArray_FROM_O(item) if _is_foreign(item) else Py_NewRef(item)
+        arrays[index] = PyArray_FROM_O(item) if _needs_converting(item) else Py_NewRef(item)
         if not arrays[index]:
             break
     else:

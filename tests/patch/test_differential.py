@@ -360,6 +360,13 @@ def test_a_program_cannot_tell(name):
     compare(name, range(600))
 
 
+def test_where_keeps_numpys_byte_order_for_times():
+    times = np.arange(3).astype(">m8[s]")
+    expected = np.where([True, False, True], times, 7)
+    with eagerly_patched():
+        assert facts(np.where([True, False, True], times, 7), ()) == facts(expected, ())
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("name", MAKERS)
 def test_a_program_cannot_tell_in_many_more_calls(name):

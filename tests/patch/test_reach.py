@@ -116,6 +116,25 @@ def test_large_calls_are_taken_over(name, call, order, arrays, monkeypatch):
     assert name in taken_by(call, *[np.asarray(array, order=order) for array in arrays])
 
 
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("dtype", [">f4", "S5", [("id", ">i2"), ("light", ">f4")]], ids=str)
+@pytest.mark.parametrize(
+    ("name", "call"),
+    [
+        ("__getitem__", lambda x, m: x[m]),
+        ("__getitem__", lambda x, m: x[m[..., 0]]),
+        ("__setitem__", assign(lambda m: m, lambda x, m: x[m][::-1])),
+        ("__setitem__", assign(lambda m: (..., m[0]), lambda x, m: 3)),
+        ("where", lambda x, m: np.where(m, x, x[::-1])),
+        ("concatenate", lambda x, m: np.stack([x, x], -1)),
+    ],
+)
+def test_other_dtypes_are_taken_over(name, call, dtype, order, arrays, monkeypatch):
+    monkeypatch.setenv("PXOPS_STRICT", "1")
+    x, m = arrays[0][:150].astype("i1").astype(dtype, order=order), arrays[1][:150]
+    assert name in taken_by(call, x, np.asarray(m, order=order))
+
+
 @pytest.mark.parametrize("call", LEFT)
 def test_other_calls_are_left_to_numpy_also_when_strict(call, arrays, monkeypatch):
     monkeypatch.setenv("PXOPS_STRICT", "1")
