@@ -39,8 +39,6 @@ from pxops._rules._meaning import MISSING, element_type, meaning, missing, refus
 
 _OPERATORS = {"<": "lt", "<=": "le", "==": "eq", "!=": "ne", ">=": "ge", ">": "gt"}
 _REDUCTIONS = {"masked_sum": "sum", "masked_mean": "mean"}
-# How a type says that it lacks a spelling. An error of its own, as about units, is its answer.
-_LACKING = (TypeError, ValueError, AttributeError, IndexError, KeyError, NotImplementedError)
 
 
 class _Data:
@@ -74,8 +72,9 @@ def run(operation: Operation, arguments: list[Any]) -> Any:
     if (carrier := next((each for each in data if each.lost), None)) is None:
         return operation.dispatch(*arguments)
     is_exact, cause = all(each.array is not None for each in data), None
-    is_whole = all(each.value is not None for each in data if each.lost)
-    if out is None and is_whole and not (is_exact and operation.is_numpys):
+    # A list has no spelling, and neither has a fill value among indices.
+    has_spelling = data[0].name != "fill_value" and all(d.value is not None for d in data if d.lost)
+    if out is None and has_spelling and not (is_exact and operation.is_numpys):
         leave_to_numpy(call, f"type {type(carrier.given).__name__}")
         spell = _tested if operation.transpose is None else _moved
         try:
@@ -113,11 +112,14 @@ class _Unspelled(Exception):
 
 
 @contextmanager
-def _own_spelling() -> Iterator[None]:
+def _own_spelling(carrier: _Data) -> Iterator[None]:
     try:
         yield
-    except _LACKING as error:
-        if type(error) not in _LACKING:
+    except (ArithmeticError, MemoryError, Warning):
+        raise
+    except Exception as error:
+        # An array's error of its own, as about units, is its answer.
+        if is_custom(carrier.value) and type(error).__module__ != "builtins":
             raise
         raise _Unspelled from error
 
@@ -153,7 +155,7 @@ def _tested(operation: Operation, arguments: list[Any], data: list[_Data], carri
     blanks = [np.broadcast_to(np.uint8(0), each.shape) for each in data]
     shape, (x, *bounds) = operation.dispatch(*_with(operation, arguments, blanks)).shape, data
     signs = operation.bounds or arguments[1:2]
-    with _own_spelling():
+    with _own_spelling(carrier):
         if not bounds:
             is_column = x.lost == MISSING and not is_custom(x.value)
             tests = [getattr(np, operation.key)(np.asarray(x.value) if is_column else x.value)]
@@ -178,7 +180,8 @@ def _compared(x: _Data, sign: str, bound: _Data) -> Any:
 
 def _moved(operation: Operation, arguments: list[Any], data: list[_Data], carrier: _Data) -> Any:
     named = dict(zip(operation.names, arguments, strict=True))
-    mask, is_promoted = named.get("mask"), operation.roles[operation.data_at[0]] is not Role.DATA
+    mask: Any = named.get("mask")
+    is_promoted = operation.roles[operation.data_at[0]] is not Role.DATA
     if not (is_promoted or carrier is data[0]) or named.get("dtype") is not None:
         raise _Unspelled
     if operation.key in _REDUCTIONS:
@@ -193,9 +196,14 @@ def _moved(operation: Operation, arguments: list[Any], data: list[_Data], carrie
     is_selection = operation.key == "masked_select" and named["size"] is None
     covered = mask.ndim if operation.key == "compress_rows" else None
     if (is_selection or covered) and carrier.shape[:covered] == mask.shape != ():
-        with _own_spelling():
-            shape = (np.count_nonzero(mask), *carrier.shape[mask.ndim :])
+        with _own_spelling(carrier):
+            shape = (int(np.count_nonzero(mask)), *carrier.shape[mask.ndim :])
             return _indexed(carrier.value, mask.astype(bool, copy=False), shape)
+    if operation.key == "masked_fill" and carrier.shape == mask.shape and not data[1].shape:
+        with _own_spelling(carrier):
+            result = _copied(carrier.value)
+            result[mask.astype(bool, copy=False)] = data[1].value
+        return result
     # Number 0 is the zero that pads a result.
     starts = list(accumulate([prod(each.shape) for each in data], initial=1))
     numbers = [
@@ -208,7 +216,7 @@ def _moved(operation: Operation, arguments: list[Any], data: list[_Data], carrie
         ones = operation.dispatch(*_with(operation, arguments, [np.ones(carrier.shape)]))
         if not all(np.isin(each, (0, 1)).all() for each in listed(ones) if each is not None):
             raise _Unspelled
-    with _own_spelling():
+    with _own_spelling(carrier):
         base = _promoted(carrier, data) if is_promoted else carrier.value
         parts = list(zip(data, pairwise(starts), strict=True))
         results = [
@@ -230,16 +238,16 @@ def _promoted(carrier: _Data, data: list[_Data]) -> Any:
     return carrier.value
 
 
-def _gathered(base: Any, carrier: _Data, parts: list[tuple[_Data, Shape]], numbers: Any) -> Any:
+def _gathered(base: Any, carrier: _Data, parts: list[Any], numbers: Any) -> Any:
     """An array of the type of `base`, with the elements that have these numbers."""
     start, end = next(span for each, span in parts if each is carrier)
     is_own = (numbers >= start) & (numbers < end)
     places = np.where(is_own, numbers - start, 0)
     if (
         numbers.shape == carrier.shape
-        and (places.flat == np.arange(end - start))[is_own.flat].all()
+        and (places.ravel() == np.arange(end - start))[is_own.ravel()].all()
     ):
-        result = base.copy() if hasattr(type(base), "copy") else copy.deepcopy(base)
+        result = _copied(base)
     else:
         result = _taken(base if is_own.all() else _unlabelled(base), places)
     if (is_zero := numbers == 0).any():
@@ -256,9 +264,13 @@ def _gathered(base: Any, carrier: _Data, parts: list[tuple[_Data, Shape]], numbe
     return result
 
 
+def _copied(array: Any) -> Any:
+    return array.copy() if hasattr(type(array), "copy") else copy.deepcopy(array)
+
+
 def _taken(array: Any, places: Any) -> Any:
     """The elements at these places of C order."""
-    if hasattr(array, "columns"):
+    if hasattr(type(array), "columns"):
         raise _Unspelled
     if not places.ndim:
         return _taken(array, places.reshape(1)).reshape(())
@@ -293,7 +305,7 @@ def _reduced(operation: Operation, x: _Data, mask: Any, axis: Any, keepdims: Any
         broadcast(operation.call, "x mask", x.shape, mask.shape),
     )
     is_total = len(reduced_axes(operation.call, len(shape), axis)) == len(shape) and not keepdims
-    with _own_spelling():
+    with _own_spelling(x):
         if is_total:
             return getattr(px.masked_select(x.value, mask), name)()
         if not is_custom(x.value):

@@ -149,7 +149,8 @@ class Mask(MaskBase):
         except (TypeError, ValueError) as error:
             raise type(error)(f"Mask.reshape: {error}") from None
         if self._bits.adapter is None:
-            return mask_of(type(self), _cpu.resize(self._bits, shape))
+            bits = _cpu.resize(self._bits, shape)  # type: ignore[attr-defined]
+            return mask_of(type(self), bits)
         return self.from_bits(self.to_bits(), shape)
 
     def compress(self, a: Any, *, out: Any = None) -> Any:

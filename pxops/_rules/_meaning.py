@@ -41,7 +41,7 @@ def meaning(value: Any) -> Meaning:
         return Meaning(None, MISSING, array) if np.ma.is_masked(array) else Meaning(array.data)
     if array.dtype == object and not array.ndim and getattr(value, "shape", ()):
         return Meaning(None, "shape and sparsity", value)
-    is_table = array.ndim == 2 and hasattr(value, "columns")
+    is_table = array.ndim == 2 and hasattr(type(value), "columns")
     return _of_table(value, array) if is_table else _of_column(value, array)
 
 
@@ -59,8 +59,8 @@ def _has_functions(value: Any) -> bool:
 
 def element_type(value: Any) -> Any:
     """Its dtype, which Arrow calls `type`, or None."""
-    dtype = getattr(value, "dtype" if hasattr(type(value), "dtype") else "type", None)
-    return getattr(value, "dtype", None) if dtype is None else dtype
+    is_arrow = hasattr(type(value), "type") and not hasattr(type(value), "dtype")
+    return getattr(value, "type" if is_arrow else "dtype", None)
 
 
 def _places_of_units(value: Any) -> list[tuple[Any, str]]:
@@ -132,10 +132,10 @@ def truths(found: Meaning) -> Any:
     if hasattr(own, "todense"):
         return np.asarray(own.todense())
     if isinstance(own, np.ndarray) or _has_functions(own):
-        if not hasattr(own, "filled") and getattr(getattr(own, "dtype", 0), "kind", "f") in "iufc":
-            # A scale or an offset has a say in what zero is.
-            own = own != 0
-        return np.asarray(own.astype(bool).filled(False) if hasattr(own, "filled") else own)
+        if hasattr(own, "filled"):
+            return np.asarray(own.astype(bool).filled(False)) if hasattr(own, "astype") else None
+        # A scale or an offset has a say in what zero is.
+        return np.asarray(own != 0 if getattr(element_type(own), "kind", "f") in "iufc" else own)
     if own is None or (gaps := missing(own)) is None:
         return None if found.lost == MISSING else found.array
     result = np.zeros(gaps.shape, bool)

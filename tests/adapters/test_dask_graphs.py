@@ -446,3 +446,14 @@ for name in cases.FUNCTIONS:
 print(count)
 """
     assert printed(code, DASK_ARRAY__QUERY_PLANNING="True") > 40
+
+
+def test_a_sum_over_many_chunks_is_rounded_once():
+    values = np.resize(np.array([2**24, 1, 1, np.nan], "f4"), 400)
+    x = da.from_array(values, 3)
+    kept = px.masked_select(x, x != 7)
+    for lazy in (x, kept):
+        check(px.masked_sum(lazy, lazy > 0), np.float32(100 * (2**24 + 2)))
+        check(px.masked_mean(lazy, lazy > 0), np.float32((2**24 + 2) / 3))
+        check(px.masked_mean(lazy, lazy < 0) != px.masked_mean(lazy, lazy < 0), np.True_)
+        check(px.masked_mean_grad(lazy, lazy == 1, np.float32(200)), (values == 1).astype("f4"))

@@ -108,6 +108,10 @@ def test_a_plain_result_or_out_does_not_swallow_what_is_carried(kind):
         (lambda: px.masked_scatter(plain, ENDS, x), "masked_scatter: source is a"),
         (lambda: px.masked_scatter(plain, ENDS, [x[:1], x[1:2]]), "masked_scatter: source is a"),
         (lambda: px.masked_fill(x, ENDS, x, out=plain), "masked_fill: x is a"),
+        (
+            lambda: px.flatnonzero(ENDS, size=3, fill_value=x[1:2].reshape(())),
+            "flatnonzero: fill_value",
+        ),
         (lambda: px.where_grad(ENDS, 0.0, x, x), "where_grad: out_grad is a"),
     ]:
         with pytest.raises(TypeError, match=f"^{start}.*would be lost"):
@@ -204,6 +208,7 @@ def test_missing_values(library):
     with pytest.raises(TypeError, match=r"masked_fill: value is a \w+, whose missing values"):
         px.masked_fill(np.arange(3), ALL, column(library, [1, None, 3]))
     small = column(library, [1, None, 3])
+    assert items(np.asarray(px.diag_embed(small), object)[2]) == [0, 0, 3]
     check(px.concatenate([small, [4]]), np.concatenate([small, [4]]))
     if library != "pyarrow":
         check(px.Mask.compare(ids, "==", BIG - 1), ~ALL)
@@ -282,3 +287,22 @@ def test_beside_other_kinds(library):
     check(px.masked_select(x, column("polars", [True, None, False])), np.asarray(x)[:1])
     with pytest.raises(TypeError, match="masked_fill: value is a Scaled"):
         px.masked_fill(x, ENDS, scaled(np.ones(3)))
+
+
+def test_sums_keep_units_and_skip_what_is_missing():
+    rows = np.array([[True], [False]])
+    for make, read in [
+        (need("astropy.units").Quantity, "to_value"),
+        (need("pint").UnitRegistry().Quantity, "m_as"),
+    ]:
+        metres, read = _quantities(make, read)
+        x = metres(np.array([[1.0, 2.0, 4.0], [8.0, np.nan, 16.0]]))
+        check(read(px.masked_sum(x, ENDS)), 29.0)
+        check(read(px.masked_mean(x, ENDS, 1, keepdims=True)), [[2.5], [12]])
+        check(read(px.masked_sum(x[0], rows, 0)), [1.0, 2, 4])
+        check(read(px.masked_sum_grad(x[0], ENDS, x[0, 1])), [2.0, 0, 2])
+        check(read(px.masked_mean_grad(x, ENDS, x[:, 0], 1)), [[0.5, 0, 0.5], [4, 0, 4]])
+    for library in COLUMNS[:3]:
+        assert px.masked_sum(column(library, [BIG, None, 2]), ALL) == BIG + 2
+        assert px.masked_mean(column(library, [1, None, 2]), ALL) == 1.5
+        assert px.masked_sum(np.arange(1, 4), column(library, [True, None, True])) == 4

@@ -61,12 +61,12 @@ def picked(
     chunks = common_chunks(function, out_grad=grad, mask=mask)
     mask, grad = on_grid(mask, chunks), on_grid(grad, chunks)
     return tuple(
-        gradient(function, partial(_pick, side), mask, grad, chunks, own) if need else None
+        gradient(function, partial(pick, side), mask, grad, chunks, own) if need else None
         for (side, own), need in zip(sides.items(), needs, strict=True)
     )
 
 
-def _pick(side: bool, summed: Any, mask: Any, grad: Any) -> Any:
+def pick(side: bool, summed: Any, mask: Any, grad: Any) -> Any:
     if side:
         return px.where_grad(mask, summed(grad.shape), grad, grad, needs=(True, False))[0]
     return px.where_grad(mask, grad, summed(grad.shape), grad, needs=(False, True))[1]

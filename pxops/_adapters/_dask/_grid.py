@@ -13,6 +13,7 @@ from typing import Any, TypeAlias
 
 import dask.array.core as da
 import numpy as np
+from dask.array.blockwise import blockwise
 from dask.array.utils import meta_from_array
 from dask.array.wrap import empty
 from dask.base import is_dask_collection, tokenize
@@ -228,7 +229,7 @@ def mapped(
                 unknown.setdefault(axis, []).append((position, index))
     if groups := [group for group in unknown.values() if len(group) > 1]:
         kernel = partial(_if_lined_up, function, groups, kernel)
-    return da.blockwise(
+    return blockwise(
         partial(task, kernel),
         axes,
         *arguments,

@@ -46,7 +46,7 @@ def _runs(function: str, x: Any, mask: Any) -> Chunks:
     return in_runs(function, "x or mask", common_chunks(function, mask=mask, x=x))
 
 
-def _stretched(function: str, mask: Any, chunks: Chunks) -> Any:
+def stretched(function: str, mask: Any, chunks: Chunks) -> Any:
     """The mask on every block of the grid, as views."""
     mask = on_grid(mask, chunks)
     pairs = zip(mask.shape, grid_shape(chunks), strict=False)
@@ -70,7 +70,7 @@ def masked_select_grad(name: str, x: Any, mask: Any, out_grad: Any, size: Any) -
     require_fit(name, "out_grad", grad.shape, (np.nan if size is None else size,))
     if size is not None:
         require_known(name, "out_grad", grad.shape)
-    lengths, mask = selected_lengths(mask, chunks), _stretched(name, mask, chunks)
+    lengths, mask = selected_lengths(mask, chunks), stretched(name, mask, chunks)
     check = partial(require_count, name, "out_grad") if size is None else None
     shares = regridded(dealt(name, grad, 0, mask, lengths, check), ones(chunks))
     return gradient(name, partial(_expand, size is not None), mask, shares, chunks, x)
@@ -93,7 +93,7 @@ def masked_scatter(name: str, x: Any, mask: Any, source: Any) -> Any:
         source = source_of(Call(name), source, x.dtype)
     source, chunks = lazy(source), _runs(name, x, mask)
     px.masked_scatter(probe(x), False, probe(source))
-    lengths, mask = selected_lengths(mask, chunks), _stretched(name, mask, chunks)
+    lengths, mask = selected_lengths(mask, chunks), stretched(name, mask, chunks)
     stream = flattened(name, "source", source)
     shares = dealt(name, stream, 0, mask, lengths, partial(_require_enough, name))
     operands = [on_grid(x, chunks), mask, regridded(shares, ones(chunks))]

@@ -54,7 +54,7 @@ def rounded(function: str, array: Any, dtype: DType) -> Any:
     if array.dtype == dtype:
         return array
     return mapped(
-        function, partial(_quietly, partial(np.asarray, dtype=dtype)), [array], array.chunks, dtype
+        function, partial(quietly, partial(np.asarray, dtype=dtype)), [array], array.chunks, dtype
     )
 
 
@@ -73,11 +73,11 @@ def total(
     for axis in axes:
         while (count := array.numblocks[axis]) > 1:
             name, graph = f"pxops-sum-{tokenize(array.name, axis)}", {}
-            chunks = replaced(chunks, axis, ((1,) * -(-count // _FAN_IN),))
+            chunks = (*chunks[:axis], (1,) * -(-count // _FAN_IN), *chunks[axis + 1 :])
             for place in np.ndindex(tuple(map(len, chunks))):
                 group = range(count)[place[axis] * _FAN_IN :][:_FAN_IN]
                 blocks = [(array.name, *replaced(place, axis, (i,))) for i in group]
-                graph[(name, *place)] = partial(_quietly, _added), blocks
+                graph[(name, *place)] = partial(quietly, _added), blocks
             array = assembled(name, graph, [array], chunks, dtype)
     return array[tuple(0 if a in axes and not keepdims else slice(None) for a in range(array.ndim))]
 
@@ -87,6 +87,6 @@ def _added(blocks: list[Any]) -> Any:
     return reduce(np.add, blocks).astype(blocks[0].dtype, copy=False)
 
 
-def _quietly(kernel: Kernel, *blocks: Any) -> Any:
+def quietly(kernel: Kernel, *blocks: Any) -> Any:
     with np.errstate(all="ignore"):
         return kernel(*blocks)
