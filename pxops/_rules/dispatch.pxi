@@ -44,7 +44,7 @@ cdef inline bint _is_operand(Role role, value) noexcept:
     if role == OUT:
         return value is None
     if role == MASK or role == SEARCHED:
-        return _is_kernel_array(value)
+        return type(value) is ndarray and has_truth((<ndarray>value).descr)
     if role < PIECES:
         if _is_kernel_array(value) or (role != DATA and is_number(value)):
             return True
@@ -78,7 +78,7 @@ cdef _converted(CallBase call, Role role, name, value):
         return _asarray(value) if isinstance(value, ndarray) else value
     if role == MASK or role == SEARCHED:
         value = _as_condition(call, name, value)
-        if type(value) is ndarray and not _is_kernel_array(value):
+        if type(value) is ndarray and not has_truth((<ndarray>value).descr):
             if role == SEARCHED and not _repeats(value):
                 raise NoKernel(value.dtype)
             return cast(value, _BOOL)

@@ -27,8 +27,13 @@ def masked_mean(name: str, x: Any, mask: Any, axis: Any, keepdims: Any) -> Any:
     dtype = summed_dtype(name, x.dtype, True)
     sums = _sums(name, x, mask, axis, keepdims, _sum, widened(dtype))
     counts = _sums(name, x, mask, axis, keepdims, _count, _INDEX)
-    means = mapped(name, partial(quietly, np.divide), [sums, counts], sums.chunks, sums.dtype)
+    means = mapped(name, partial(quietly, _mean), [sums, counts], sums.chunks, sums.dtype)
     return rounded(name, means, dtype)
+
+
+def _mean(sums: Any, counts: Any) -> Any:
+    # The sign of 0 / 0 depends on the processor.
+    return np.where(counts, sums / counts, px.masked_mean(np.zeros((), sums.dtype), False))
 
 
 def _sums(name: str, x: Any, mask: Any, axis: Any, keepdims: Any, part: Any, dtype: DType) -> Any:
