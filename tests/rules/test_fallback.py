@@ -51,6 +51,12 @@ def test_dtypes_without_kernels(name, dtype):
         return array if array.dtype == bool else np.asarray(array % 7).astype(dtype)
 
     calls = list(cases.calls("u1", (4, 5), names=name))
+    if name.startswith(("masked_sum", "masked_mean")) and dtype.kind not in "fiO":
+        one = np.ones((), dtype)
+        args = (0.0, MASK, one) if name.endswith("grad") else (one, MASK)
+        with pytest.raises(TypeError, match=f"^{name}: .*sum"):
+            getattr(px, name)(*args)
+        return
     # Only the first call of each function neither adds nor promotes its data.
     for usual in calls if dtype.kind in "fiO" else calls[:1]:
         case = cases.Case(name, cases.mapped(convert, usual.args), usual.kwargs)
