@@ -63,7 +63,8 @@ def test_dtypes_without_kernels(name, dtype):
         same_values(case.run(), case.expected, case)
         if name in cases.MASK_POSITION:
             same_values(case.run(packed=True), case.expected, case)
-        if case.takes_out:
+        # A total is a scalar, which is no model for an `out`.
+        if case.takes_out and isinstance(case.expected, (tuple, np.ndarray)):
             out = cases.mapped(np.empty_like, case.expected)
             result = case.run(out=out)
             assert all(a is b for a, b in zip(each(result), each(out), strict=True)), case
