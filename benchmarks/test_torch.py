@@ -17,7 +17,7 @@ FORWARD = {
 }
 
 
-@pytest.mark.parametrize("size", [1000, 4_000_000])
+@pytest.mark.parametrize("size", [1000, 32_000, 4_000_000])
 @pytest.mark.parametrize("name", FORWARD)
 @pytest.mark.parametrize("library", [px, torch], ids=["pxops", "torch"])
 def test_forward_and_backward(benchmark, library, name, size):

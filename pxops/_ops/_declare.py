@@ -4,10 +4,13 @@ from __future__ import annotations
 
 import importlib
 import inspect
+import sys
 from collections.abc import Callable, Sequence
 from functools import cache, partial
 from types import FunctionType
 from typing import Any
+
+import numpy as np
 
 from pxops import _cpu, _reference
 from pxops._rules import Call, Dispatcher, NoKernel, Role
@@ -17,8 +20,14 @@ Function = Callable[..., Any]
 _DATA = (Role.DATA, Role.PROMOTED, Role.VALUE, Role.PIECES, Role.GAPPED)
 # A function that takes `*args` costs as much as the rest of a small call, and torch.compile traces
 # only Python's own functions. So each public one is written out with its signature.
+# Its first line is for torch.compile, which cannot see into compiled code. It costs arrays nothing
+# but a look at one type.
 _ENTRY = """
 def {name}{signature}:
+    if type({first}) is not ndarray and "torch._dynamo" in modules:
+        if modules["torch"].compiler.is_dynamo_compiling():
+            from pxops._adapters._torch._dynamo import traced
+            return traced(operation, [{arguments}])
     if are_operands({arguments}):
         try:
             return wrapper(call, {arguments})
@@ -49,6 +58,7 @@ class Operation(Dispatcher):
         wrapper: Function,
         *,
         name: str = "",
+        intercept: Function | None = None,
         transpose: Function | None = None,
         in_place: str = "",
         like_numpy: bool = False,
@@ -66,8 +76,15 @@ class Operation(Dispatcher):
         self.roles = [Role.OUT if own == "out" else roles.get(own, Role.SETTING) for own in names]
         self.data_at, self.compared_at = self.places(*_DATA), self.places(Role.COMPARED)
         self.shaped_at = self.places(Role.SHAPED, Role.SHAPES)
-        self.mask_at = next(iter(self.places(Role.MASK, Role.SEARCHED)), None)
+        self.masks_at = self.places(Role.MASK, Role.SEARCHED)
+        self.mask_at = next(iter(self.masks_at), None)
+        # The arguments whose memory is read or written.
+        self.read_at = self.data_at + self.compared_at + self.masks_at + self.places(Role.OUT)
+        self.joins = bool(self.places(Role.PIECES, Role.GAPPED))
+        self.name, self.role_numbers = name or self.key, [int(role) for role in self.roles]
+        self.makes_bits = self.name.startswith("Mask") and not transpose and self.key != "to_bits"
         self.rows_at = names.index(rows or enough) if rows or enough else None
+        self.size_at = names.index("size") if "size" in names else None
         self.has_spare_rows = bool(enough)
         self._twin: Any = vars(_reference).get(self.key, wrapper)
         casts_to_out = like_numpy and "out" in inspect.signature(self._twin).parameters
@@ -76,19 +93,20 @@ class Operation(Dispatcher):
         wrapper = FunctionType(
             code.replace(co_argcount=len(names) + 1, co_kwonlyargcount=0), wrapper.__globals__
         )
-        call = Call(name or self.key, _cpu)
+        call = Call(self.name, _cpu)
         super().__init__(
             call, wrapper, names, self.roles, in_place.split(), like_numpy, casts_to_out
         )
-        self._twin_takes = [own != "out" or casts_to_out for own in names]
+        self.serve = partial(intercept, self.dispatch) if intercept else self.dispatch
 
     def places(self, *roles: Role) -> list[int]:
         return [place for place, role in enumerate(self.roles) if role in roles]
 
-    def reference(self, arguments: Sequence[Any]) -> Any:
-        """The result by NumPy."""
-        triples = zip(self.names, arguments, self._twin_takes, strict=True)
-        return self._twin(**{name: value for name, value, is_taken in triples if is_taken})
+    def data_of(self, arguments: Sequence[Any]) -> Sequence[Any]:
+        """What the result is linear in, in the order of the gradients."""
+        if self.joins:
+            return arguments[self.data_at[0]]  # type: ignore[no-any-return]
+        return [arguments[place] for place in self.data_at]
 
     @staticmethod
     @cache
@@ -104,22 +122,27 @@ def op(intercept: Function | None = None, **declaration: Any) -> Callable[[Funct
     """
 
     def declare(wrapper: Function) -> Function:
-        operation = Operation(wrapper, **declaration)
+        operation = Operation(wrapper, intercept=intercept, **declaration)
         parameters = list(inspect.signature(wrapper).parameters.values())[1:]
         bare = inspect.Signature([inspect.Parameter(p.name, p.kind) for p in parameters])
         scope: dict[str, Any] = {
-            "__name__": wrapper.__module__,
+            "ndarray": np.ndarray,
+            "modules": sys.modules,
+            "operation": operation,
             "are_operands": operation.are_operands,
             "wrapper": operation.wrapper,
             "NoKernel": NoKernel,
             "call": operation.call,
-            "dispatch": partial(intercept, operation.dispatch) if intercept else operation.dispatch,
+            "dispatch": operation.serve,
         }
         arguments = ", ".join(operation.names)
-        source = _ENTRY.format(name=operation.key, signature=bare, arguments=arguments)
+        first = operation.names[operation.read_at[0]]
+        source = _ENTRY.format(name=operation.key, signature=bare, arguments=arguments, first=first)
         exec(compile(source, f"<pxops.{operation.call}>", "exec"), scope)
         entry = scope[operation.key]
         entry.__defaults__, entry.__kwdefaults__ = wrapper.__defaults__, wrapper.__kwdefaults__
+        # In the scope, this name would make torch.compile look for the globals in that module.
+        entry.__module__ = wrapper.__module__
         entry.__doc__, entry.operation = wrapper.__doc__, operation
         return entry  # type: ignore[no-any-return]
 

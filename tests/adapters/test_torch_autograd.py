@@ -11,10 +11,14 @@ import pxops as px
 
 torch = pytest.importorskip("torch")
 
-from torch_twins import MASK, PACKED, ROW, TWINS, integers, results  # noqa: E402
+from torch_twins import MASK, PACKED, ROW, TWINS, integers, results, way  # noqa: E402, F401
 
 # Forward mode loads decompositions, which torch scripts with its own deprecated compiler.
-pytestmark = pytest.mark.filterwarnings("ignore:.*torch.jit.script.*")
+pytestmark = [
+    pytest.mark.filterwarnings("ignore:.*torch.jit.script.*"),
+    pytest.mark.usefixtures("way"),
+]
+on_kernels = pytest.mark.parametrize("way", ["kernels"], indirect=True)
 each_twin = pytest.mark.parametrize("twin", TWINS.values(), ids=TWINS)
 
 
@@ -106,6 +110,19 @@ def test_a_nan_gradient_does_not_reach_the_other_side():
 
 
 @each_twin
+def test_inputs_and_results_may_change_after_the_forward_call(twin):
+    inputs = leaves(twin.inputs())
+    expected = torch.autograd.grad(sum(a.sum() for a in results(twin.ours(*inputs))), inputs)
+    copies = [leaf * 1 for leaf in inputs]
+    outputs = results(twin.ours(*copies))
+    loss = sum(output.sum() for output in outputs)
+    for tensor in (*copies, *outputs):
+        tensor.detach().zero_()
+    torch.testing.assert_close(torch.autograd.grad(loss, inputs), expected)
+
+
+@on_kernels
+@each_twin
 def test_the_graph_keeps_no_tensor(twin):
     inputs = [leaf * 1 for leaf in leaves(twin.inputs())]
     saved, references = [], [weakref.ref(x.untyped_storage()) for x in inputs]
@@ -122,15 +139,17 @@ def test_the_graph_keeps_no_tensor(twin):
 @pytest.mark.parametrize("kind", [torch.clone, lambda mask: mask.numpy().copy()])
 def test_the_graph_keeps_a_snapshot_of_the_mask(kind):
     x, mask = torch.ones(3, requires_grad=True), kind(ROW)
-    loss = px.masked_select(x, mask).sum() + px.where(mask, x, 0.0).sum()
+    loss = px.masked_select(x, mask).sum() * 2 + px.where(mask, x, 0.0).sum()
+    loss = loss + px.masked_fill(x, mask, 1.0).sum() + px.masked_scatter(x, mask, x * 0).sum()
     mask[...] = False
     reference = weakref.ref(mask)
     del mask
     assert reference() is None
     loss.backward()
-    assert x.grad.tolist() == [2, 0, 2]
+    assert x.grad.tolist() == [3, 2, 3]
 
 
+@on_kernels
 def test_a_finished_graph_is_freed_without_the_collector():
     gc.disable()
     try:
@@ -181,6 +200,83 @@ def test_only_what_is_written_gets_a_new_version():
     x, outs = torch.ones(3), [torch.ones(3), torch.ones(3)]
     px.where_grad(ROW, x, x, x, needs=(False, True), out=outs)
     assert [tensor._version for tensor in (x, *outs)] == [0, 0, 1]
+
+
+@pytest.mark.parametrize("is_tracked", [True, False])
+def test_out_may_be_an_input_that_is_no_leaf(is_tracked):
+    def run(write):
+        x, value = torch.ones(2, 3, requires_grad=is_tracked), torch.tensor(5.0, requires_grad=True)
+        whole = x * 2
+        row = whole[1]
+        assert write(row, value) is row
+        (whole**2).sum().backward()
+        return whole, x.grad, value.grad
+
+    expected = run(lambda row, value: row.masked_fill_(ROW, value))
+    for write in (
+        lambda row, value: px.masked_fill(row, ROW, value, out=row),
+        lambda row, value: px.where(ROW, value, row, out=row),
+        lambda row, value: px.masked_scatter(row, ROW, value.expand(2), out=row),
+    ):
+        torch.testing.assert_close(run(write), expected)
+
+
+def test_broadcast_gradients_are_summed_in_float64():
+    grad, nowhere = torch.tensor([1e8, 1, -1e8, 1] * 3), torch.zeros(12, dtype=torch.bool)
+    for use in (
+        lambda one: px.where(nowhere, 0.0, one),
+        lambda one: px.masked_fill(grad, ~nowhere, one),
+        lambda one: px.masked_fill(one, nowhere, 0.0),
+        lambda one: px.masked_select(one, ~nowhere),
+        lambda one: px.masked_scatter(one, nowhere, grad),
+        lambda one: px.masked_select(grad, nowhere, size=12, fill_value=one),
+        lambda one: px.Mask(nowhere).decompress(grad[:0], one),
+    ):
+        one = torch.ones((), requires_grad=True)
+        assert torch.autograd.grad(use(one), one, grad)[0] == 6
+
+
+def test_gradients_keep_channels_last():
+    x = integers((2, 3, 4, 5), torch.float32).contiguous(memory_format=torch.channels_last)
+    y = x[0, :, :1, :1].clone().requires_grad_()
+    x.requires_grad_()
+    for ours, theirs in [
+        (px.where(x > 0, x, y), torch.where(x > 0, x, y)),
+        (px.where(x > 0, x, 0.0), torch.where(x > 0, x, 0.0)),
+        (px.masked_fill(x, x > 0, 1.0), x.masked_fill(x > 0, 1.0)),
+        (px.concatenate([x, x], 1), torch.cat([x, x], 1)),
+    ]:
+        torch.testing.assert_close(ours, theirs, check_stride=True)
+        got, expected = (torch.autograd.grad(a, x, a.detach())[0] for a in (ours, theirs))
+        torch.testing.assert_close(got, expected)
+        assert got.is_contiguous(memory_format=torch.channels_last)
+
+
+@pytest.mark.parametrize("length", [3, 1 << 18])
+@pytest.mark.parametrize("join", [px.stack, px.concatenate])
+def test_gradients_along_the_first_axis_are_views(join, length):
+    pieces = leaves([torch.ones(length)] * 2)
+    result = join(pieces)
+    grad = torch.ones_like(result)
+    assert torch.autograd.grad(result, pieces, grad)[0].data_ptr() == grad.data_ptr()
+
+
+@pytest.mark.parametrize("dtype", [torch.bool, torch.uint8, torch.int32, torch.bfloat16], ids=str)
+def test_reductions_have_torchs_dtype(dtype):
+    x = torch.tensor([1, 1, 0]).to(dtype)
+    torch.testing.assert_close(px.masked_sum(x, ROW), x[ROW].sum())
+    torch.testing.assert_close(px.masked_mean(x, ROW), x[ROW].sum() / 2)
+    out = torch.empty_like(x[ROW].sum())
+    assert px.masked_sum(x, ROW, out=out) is out
+    assert out == 1
+
+
+def test_the_mean_of_nothing_has_no_gradient():
+    x = torch.full((2, 3), np.nan, requires_grad=True)
+    mean = px.masked_mean(x, torch.zeros(3, dtype=torch.bool), 1)
+    mean.sum().backward()
+    assert mean.isnan().all()
+    assert not x.grad.any()
 
 
 def test_out_is_refused_where_autograd_would_need_it():

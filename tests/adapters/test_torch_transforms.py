@@ -1,5 +1,7 @@
-"""Under torch.func, torch.compile and tracing, the result is right or the error is clear."""
+"""torch.func, torch.compile, export and tracing see torch's own operations."""
 
+import linear_calls
+import numpy as np
 import pytest
 from children import printed
 
@@ -11,9 +13,10 @@ from torch.func import grad, hessian, jacfwd, jacrev, jvp, vjp, vmap  # noqa: E4
 from torch_twins import MASK, ROW, TWINS, integers, results  # noqa: E402
 
 pytestmark = [
-    # Torch's own use of its deprecated compiler, and the twins' missing batching rules.
+    # Torch's own use of its deprecated compiler.
     pytest.mark.filterwarnings("ignore:.*torch.jit.(script|trace).*"),
-    pytest.mark.filterwarnings("ignore:There is a performance drop"),
+    # `linearize` causes this itself.
+    pytest.mark.filterwarnings("ignore:Attempted to insert a get_attr Node"),
     # The compiler looks at this after any break in a graph, and normally hides the warning.
     pytest.mark.filterwarnings("ignore:The .grad attribute of a Tensor that is not a leaf"),
 ]
@@ -89,37 +92,116 @@ def test_vmap_over_masks():
     x, masks = torch.arange(3.0), torch.tensor([[True, False, True], [False, True, False]])
     assert vmap(lambda m: px.masked_select(x, m, size=2))(masks).tolist() == [[0, 2], [1, 0]]
     assert vmap(px.count_nonzero)(masks).tolist() == [2, 1]
-    with pytest.raises(RuntimeError, match=r"masked_select: .*different numbers.*size="):
-        vmap(lambda m: px.masked_select(x, m))(masks)
-    with pytest.raises(RuntimeError, match="a Mask cannot differ between the samples"):
-        vmap(lambda m: px.Mask(m).compress(x))(masks)
-    with pytest.raises(RuntimeError, match="empty batch"):
-        vmap(lambda m: px.where(m, x, x))(masks[:0])
+    assert vmap(lambda m: px.where(m, x, x))(masks[:0]).shape == (0, 3)
+    for select in (lambda m: px.masked_select(x, m), lambda m: px.Mask(m).compress(x)):
+        assert vmap(select)(torch.eye(3) > 0).tolist() == [[0], [1], [2]]
+        with pytest.raises(RuntimeError, match=r"different numbers.*size="):
+            vmap(select)(masks)
 
 
-def test_what_cannot_work_says_so():
-    x = torch.ones(3)
+@each_twin
+def test_vmap_does_not_loop(twin):
+    def operations(batch):
+        inputs = twin.inputs(batch=(batch,))
+        with torch.profiler.profile(acc_events=True) as profile:
+            vmap(flat(twin.ours))(*inputs)
+        return len(profile.events())
 
+    assert operations(50) < operations(2) + 40
+
+
+def test_vmap_joins_float16_under_autocast():
+    x = integers((4, 3), torch.float16)
+    with torch.autocast("cpu", torch.bfloat16):
+        stacked = vmap(lambda row: px.stack([row, px.masked_select(row, ROW, size=3)]))(x)
+    same(stacked, torch.stack([x, x[:, [0, 2, 0]] * torch.tensor([1, 1, 0])], 1))
+
+
+def test_a_mask_outlives_its_transform():
+    made = []
+    vmap(lambda row: made.append(px.Mask(ROW)) or row)(torch.ones(2, 3))
+    assert px.masked_select(torch.arange(3.0), made[0], size=2).tolist() == [0, 2]
+
+
+def test_errors_are_the_wrappers_under_vmap():
+    with pytest.raises(ValueError, match=r"where: .*broadcast"):
+        vmap(lambda row: px.where(ROW, row, 0.0))(torch.ones(2, 4))
+    with pytest.raises(ValueError, match=r"masked_select_grad: .*selects 2"):
+        vmap(lambda row: px.masked_select_grad(row, ROW, row))(torch.ones(2, 3))
+
+
+def test_tensors_without_memory_and_traces():
     def fill(x):
-        return px.masked_fill(x, ROW, 2.0)
+        y = x * 2
+        return px.masked_fill(y, px.Mask.compare(x, ">", 1) & ~px.Mask.isnan(x), 7.0, out=y)
 
-    with pytest.raises(RuntimeError, match="out= does not support"):
-        vmap(lambda row: px.masked_fill(row, ROW, 2.0, out=row))(torch.ones(2, 3))
-    with pytest.raises(RuntimeError, match="Functionalize"):
-        torch.func.functionalize(fill)(x)
-    with pytest.raises(TypeError, match=r"batching other than torch\.func"):
-        torch.autograd.functional.jacobian(fill, x, vectorize=True)
-    with pytest.raises(TypeError, match="fake tensors are not supported"):
-        torch.export.export(
-            type("Fill", (torch.nn.Module,), {"forward": staticmethod(fill)})(), (x,), strict=False
-        )
-    for trace in (
-        lambda: torch.jit.trace(fill, x),
-        lambda: torch.fx.experimental.proxy_tensor.make_fx(fill)(x),
-        lambda: torch.func.linearize(fill, x),
+    x, other = torch.tensor([1.0, 2, 0]), torch.tensor([3.0, 1, 4])
+    make_fx = torch.fx.experimental.proxy_tensor.make_fx
+    for function in (
+        torch.func.functionalize(fill),
+        lambda x: vmap(fill)(x[None])[0],
+        lambda x: torch._from_functional_tensor(fill(torch._to_functional_tensor(x))),
+        torch.jit.trace(lambda x: px.where(x > 1, 7.0, x * 2), x),
+        make_fx(fill)(x),
+        make_fx(fill, pre_dispatch=True)(x),
+        make_fx(fill, tracing_mode="symbolic")(x),
     ):
-        with pytest.raises(RuntimeError, match=r"masked_fill: a trace .* as a constant"):
-            trace()
+        assert function(other).tolist() == [7, 2, 7]
+    assert torch.func.linearize(fill, x)[1](other).tolist() == [6, 0, 8]
+    jacobian = torch.autograd.functional.jacobian(fill, x, vectorize=True)
+    assert jacobian.diagonal().tolist() == [2, 0, 2]
+
+
+def tensor_mask(name):
+    """A call as a module of its mask and its data, and those."""
+    shapes, call = linear_calls.CALLS[name]
+
+    class Module(torch.nn.Module):
+        def forward(self, mask, *data):
+            return tuple(results(call(px, mask, *data)))
+
+    data = [torch.from_numpy(array).requires_grad_() for array in linear_calls.inputs(shapes)]
+    return Module(), MASK.clone(), data
+
+
+def with_gradients(function, mask, data):
+    outputs = function(mask, *data)
+    return outputs, torch.autograd.grad(sum((own**2).sum() for own in outputs), data)
+
+
+@pytest.mark.parametrize("name", linear_calls.CALLS)
+def test_meta_tensors(name):
+    module, mask, data = tensor_mask(name)
+    on_meta = mask.to("meta"), *(own.to("meta") for own in data)
+    if name in ("masked_select", "compress", "Mask.compress"):
+        with pytest.raises(NotImplementedError, match="nonzero"):
+            module(*on_meta)
+    else:
+        same(module(*on_meta), [own.to("meta") for own in module(mask, *data)])
+
+
+@pytest.mark.parametrize("name", linear_calls.CALLS)
+def test_an_exported_graph_holds_only_torch(name):
+    module, mask, data = tensor_mask(name)
+    program = torch.export.export(module, (mask, *data), strict=False)
+    assert not any("pxops" in str(node.target) for node in program.graph.nodes)
+    same(*(with_gradients(f, mask.flip(0), data) for f in (program.module(), module)))
+
+
+def test_export_keeps_lengths_dynamic():
+    class Module(torch.nn.Module):
+        def forward(self, x):
+            present = px.Mask(x[:, 0] > 0)
+            rows = present.decompress(present.compress(x) * 2, -1)
+            joined = px.concatenate([rows, px.masked_fill(x, x < 0, 0)], 1)
+            return joined, px.masked_select(x, x > 0), px.flatnonzero(x, size=x.shape[0])
+
+    lengths = ({0: torch.export.Dim("length", min=2, max=1000)},)
+    program = torch.export.export(
+        Module(), (torch.randn(5, 3),), dynamic_shapes=lengths, strict=False
+    )
+    x = integers((9, 3), torch.float32)
+    same(program.module()(x), Module()(x))
 
 
 def model(library, x, y):
@@ -129,10 +211,10 @@ def model(library, x, y):
 
 @pytest.fixture
 def _fresh_compiler():
-    # Until its first tensor arrives, pxops cannot tell the compiler to stay out.
-    px.count_nonzero(ROW)
     torch.compiler.reset()
-    yield
+    # Older releases need this for a length that depends on data, as for torch's own `nonzero`.
+    with torch._dynamo.config.patch(capture_dynamic_output_shape_ops=True):
+        yield
     torch.compiler.reset()
 
 
@@ -148,12 +230,11 @@ def test_compile(backend):
         same(torch.autograd.grad(got, inputs), torch.autograd.grad(expected, inputs))
 
 
-@pytest.mark.slow
 def test_the_first_tensor_may_arrive_under_compile():
     code = """
 import torch
 import pxops as px
-step = torch.compile(lambda x: px.where(x > 0, x * 2, 0.5).sum(), backend="aot_eager")
+step = torch.compile(lambda x: px.where(x > 0, x * 2, 0.5).sum(), backend="eager", fullgraph=True)
 x = torch.tensor([1.0, -1.0], requires_grad=True)
 step(x).backward()
 print([x.grad.tolist(), step(-x.detach() * 3).item()])
@@ -200,7 +281,28 @@ def test_compile_does_not_freeze_a_mask():
 
 
 @pytest.mark.usefixtures("_fresh_compiler")
-def test_a_single_graph_is_refused():
-    compiled = torch.compile(lambda x: px.where(ROW, x, 0.0), backend="eager", fullgraph=True)
-    with pytest.raises(torch._dynamo.exc.Unsupported):
-        compiled(torch.ones(3))
+@pytest.mark.parametrize("backend", ["eager", pytest.param("aot_eager", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("name", linear_calls.CALLS)
+def test_one_graph_with_dynamic_shapes(name, backend):
+    module, mask, data = tensor_mask(name)
+    compiled = torch.compile(module, backend=backend, fullgraph=True, dynamic=True)
+    for own in (mask, mask.flip(0)):
+        same(with_gradients(compiled, own, data), with_gradients(module, own, data))
+
+
+@pytest.mark.usefixtures("_fresh_compiler")
+def test_indices_and_conversions_in_one_graph_for_all_lengths():
+    def step(x):
+        half = px.masked_fill(x.half(), x > 0, -1e9), px.where([True, False, True], x, 1)
+        indices = *px.nonzero(x), *px.where(x > 0), px.flatnonzero(x, size=4, fill_value=-1)
+        return *half, *indices, px.count_nonzero(x, -1), px.stack([x, x], dtype=torch.float64)
+
+    graphs = []
+    compiled = torch.compile(
+        step, backend=lambda graph, _: graphs.append(graph) or graph, fullgraph=True, dynamic=True
+    )
+    for length in (5, 9):
+        x = integers((length, 3), torch.float32)
+        with np.errstate(over="ignore"):
+            same(compiled(x), step(x))
+    assert len(graphs) == 1

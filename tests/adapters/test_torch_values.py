@@ -4,7 +4,9 @@ import operator
 import tracemalloc
 from itertools import product
 
+import adapted
 import cases
+import mistakes
 import numpy as np
 import pytest
 from children import printed
@@ -13,6 +15,11 @@ import pxops as px
 
 torch = pytest.importorskip("torch")
 
+from torch_twins import way  # noqa: E402, F401
+
+# ruff: noqa: F811
+pytestmark = pytest.mark.usefixtures("way")
+on_kernels = pytest.mark.parametrize("way", ["kernels"], indirect=True)
 DTYPES = [
     *(torch.bool, torch.uint8, torch.int8, torch.int32, torch.int64),
     *(torch.float16, torch.bfloat16, torch.float32, torch.float64),
@@ -41,7 +48,7 @@ def array(result):
 
 def check(got, case):
     on_host = case.name.startswith("Mask") and "compress" not in case.name
-    cases.check(got, case.expected, case, np.asarray if on_host else array)
+    adapted.check(got, case, np.asarray if on_host else array, is_torch=True)
 
 
 def same(got, expected):
@@ -49,8 +56,10 @@ def same(got, expected):
 
 
 @pytest.mark.parametrize("dtype", cases.NUMBERS, ids=str)
-def test_every_function_gives_the_reference_bits(dtype, monkeypatch):
+def test_every_function_gives_the_reference_bits(dtype, monkeypatch, way):
     monkeypatch.setenv("PXOPS_STRICT", "1")
+    if way == "twins" and dtype.kind == "u" and dtype.itemsize > 1:
+        pytest.skip("torch has few operations for this dtype")
     shapes = cases.SHAPES[cases.NUMBERS.index(dtype) % 4 :]
     for case in cases.sweep([dtype], cases.COMMON_LAYOUTS, shapes):
         # NumPy warns when it orders complex NaNs.
@@ -78,12 +87,13 @@ def test_out_is_written_and_returned(dtype, rng):
             return tensor(cases.laid_out(cases.noise(rng, expected.shape, dtype), "stepped", rng))
 
     for case in cases.calls(dtype, (5, 3), names=cases.WITH_OUT):
-        out = blank(case.expected)
+        out = blank(adapted.expected(case, is_torch=True))
         got = case.run(tensor, out=out)
         check(got, case)
         assert got is out or all(map(operator.is_, got, out))
 
 
+@on_kernels
 def test_out_may_be_a_numpy_array_or_the_only_tensor():
     out = np.zeros(3, np.float32)[::-1]
     assert px.where(MASK, torch.ones(3), 2.0, out=out) is out
@@ -94,6 +104,7 @@ def test_out_may_be_a_numpy_array_or_the_only_tensor():
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+@on_kernels
 def test_nothing_is_copied_in_or_out(dtype):
     x = torch.ones(2000, 2000, dtype=dtype).T[::2]
     mask = torch.ones(x.shape, dtype=torch.bool)
@@ -211,7 +222,7 @@ def test_casting_rules(source, target, casting, allowed):
             px.concatenate(pieces, dtype=target, casting=casting)
 
 
-@pytest.mark.parametrize("value", [1.5, -3, 257, 259, 0.1, -0.0, 3.4e38, np.inf, np.nan, True])
+@pytest.mark.parametrize("value", [1.5, -3, 257, 259, 0.1, -0.0, 3.39e38, np.inf, np.nan, True])
 def test_values_are_rounded_to_bfloat16_as_by_torch(value):
     x, expected = torch.zeros(3, dtype=torch.bfloat16), torch.tensor(value).bfloat16()
     for given in (value, np.array(value), torch.tensor(value)):
@@ -257,11 +268,10 @@ def test_a_tensor_on_either_side_of_a_mask():
         lambda: torch.ones(3).to_sparse(),
         lambda: torch.ones(3).to_mkldnn(),
         lambda: torch.ones(3).to(torch.float8_e4m3fn),
-        lambda: torch._subclasses.FakeTensorMode().from_tensor(torch.ones(3)),
         lambda: np.array(["a", "b", "c"]),
         lambda: np.ma.masked_array([1, 2, 3]),
     ],
-    ids=["meta", "sparse", "mkldnn", "float8", "fake", "text", "masked"],
+    ids=["meta", "sparse", "mkldnn", "float8", "text", "masked"],
 )
 def test_what_has_no_dense_numeric_memory_is_refused(make):
     with pytest.raises(TypeError, match="masked_select: "):
@@ -288,11 +298,92 @@ def test_the_wrappers_errors_come_through():
         px.where_grad(MASK, x, x, x, out=[x])
 
 
+def test_wrong_shapes_and_axes_raise_as_for_arrays(way):
+    for kind, words, case in mistakes.SHAPES + mistakes.AXES:
+        with pytest.raises(kind) as caught:
+            case.run(tensor)
+        assert all(word in str(caught.value) for word in words), case
+
+
+def stores(x, value):
+    yield lambda: px.masked_fill(x, MASK, value)[0]
+    yield lambda: px.masked_select(x, MASK, size=3, fill_value=value)[2]
+    yield lambda: px.Mask(MASK).decompress(x[:2], value)[1]
+    yield lambda: px.masked_scatter(x[:1], True, value)[0]
+
+
+def arrivals(value):
+    dtype = torch.float64 if type(value) is float else None
+    return value, np.array(value), torch.tensor(value, dtype=dtype)
+
+
+@pytest.mark.parametrize(("dtype", "value"), [(torch.float16, -1e9), (torch.bfloat16, -3.4e38)])
+def test_an_overflow_warns_however_the_value_arrives(dtype, value):
+    x = torch.ones(3, dtype=dtype)
+    whole = torch.full((3,), value)
+    uses = [lambda: px.masked_fill(x, MASK, whole)[0], lambda: px.where(MASK, value, x)[0]]
+    for use in uses + [use for given in arrivals(value) for use in stores(x, given)]:
+        with pytest.warns(RuntimeWarning, match="overflow"):
+            assert use() == -np.inf
+
+
+def test_an_integer_has_to_fit_however_it_arrives():
+    x = torch.ones(3, dtype=torch.uint8)
+    for given in arrivals(200):
+        assert [use() for use in stores(x, given)] == [200] * 4
+    for use in [
+        use for value in (-1, 300) for given in arrivals(value) for use in stores(x, given)
+    ]:
+        with pytest.raises(OverflowError):
+            use()
+    assert px.masked_scatter(x, MASK, [7, 8]).tolist() == [7, 1, 8]
+    with pytest.raises(OverflowError):
+        px.masked_scatter(x, MASK, [7, 300])
+    with pytest.raises(TypeError, match="Cannot cast source"):
+        px.masked_scatter(x, MASK, [7.5, 8])
+
+
+def test_a_number_is_rounded_to_float16_once():
+    value, x = 1 + 2**-11 + 2**-30, torch.zeros(3, dtype=torch.float16)
+    assert [use() for use in stores(x, value)] == [1 + 2**-10] * 4
+    assert px.where(MASK, value, x)[0] == 1 + 2**-10
+
+
+def test_joins_have_torchs_shapes_and_layouts():
+    images = torch.ones(2, 3, 4, 5).contiguous(memory_format=torch.channels_last)
+    turned, empty = torch.ones(5, 4, 3, 2).permute(3, 2, 1, 0), torch.tensor([])
+    for pieces, axis in product([[images] * 2, [turned] * 2, [images, turned]], (0, 1, -1)):
+        assert px.stack(pieces, axis).stride() == torch.stack(pieces, axis).stride()
+        assert px.concatenate(pieces, axis).stride() == torch.cat(pieces, axis).stride()
+    for piece in (images, images.contiguous(), images.half()):
+        expected = torch.cat([empty, piece], -2)
+        same(px.concatenate([empty, piece], -2), expected)
+        same(px.concatenate([empty, piece], -2, torch.empty_like(expected)), expected)
+
+
+def test_a_subclass_gets_what_its_own_operations_give():
+    class Tagged(torch.Tensor):
+        pass
+
+    x = torch.arange(3.0).as_subclass(Tagged)
+    assert type(px.masked_fill(x, MASK, 1)) is type(px.Mask(MASK).compress(x)) is Tagged
+    assert np.asarray(px.Mask(x)).tolist() == [False, True, True]
+
+
+def test_an_inference_tensor_is_not_written_outside_its_mode():
+    with torch.inference_mode():
+        x = torch.ones(3)
+    with pytest.raises(RuntimeError, match="inference"):
+        px.masked_fill(x, MASK, 5, out=x)
+    assert x.tolist() == [1, 1, 1]
+
+
 def test_a_gradient_reads_only_the_shape_of_a_tensor():
     like = torch.empty(3, device="meta")
     assert px.masked_select_grad(like, MASK, torch.ones(2)).tolist() == [1, 0, 1]
 
 
+@on_kernels
 def test_torch_is_loaded_on_demand_and_needs_neither_ml_dtypes_nor_its_compiler():
     code = """
 import sys

@@ -2,9 +2,24 @@
 
 from typing import NamedTuple
 
+import pytest
 import torch
 
 import pxops as px
+from pxops._adapters import _torch
+from pxops._adapters._torch import _small
+
+
+@pytest.fixture(params=["small", "kernels", "twins"])
+def way(request, monkeypatch):
+    """Make calls of any size take one of the adapter's three ways, where they can."""
+    if request.param != "small":
+        monkeypatch.setattr(_small, "LIMITS", {})
+    if request.param == "twins":
+        # A Mask is still packed, so that NumPy can look at it.
+        monkeypatch.setattr(_torch, "_is_torchs", lambda operation, *_: not operation.makes_bits)
+    return request.param
+
 
 MASK = torch.tensor([[True, False, True], [False, True, True]])
 ROW = torch.tensor([True, False, True])
@@ -122,6 +137,22 @@ TWINS = {
         [(2, 3)],
         lambda g: px.masked_scatter_grad(FULL, MASK, FULL, g, needs=(True, False)),
         lambda g: picked(~MASK, g, (2, 3)),
+    ),
+    "masked_sum": Twin(
+        [(2, 3)], lambda x: px.masked_sum(x, ROW, 0), lambda x: torch.where(ROW, x, 0).sum(0)
+    ),
+    "masked_sum_grad": Twin(
+        [(2,)],
+        lambda g: px.masked_sum_grad(COLUMN, MASK, g, 1),
+        lambda g: picked(MASK, g[:, None], (2, 1)),
+    ),
+    "masked_mean": Twin(
+        [(3,)], lambda x: px.masked_mean(x, MASK), lambda x: torch.where(MASK, x, 0).sum() / 4
+    ),
+    "masked_mean_grad": Twin(
+        [(2, 1)],
+        lambda g: px.masked_mean_grad(FULL, MASK, g, -1, keepdims=True),
+        lambda g: torch.where(MASK, g / 2, 0),
     ),
     "compress": Twin([(2, 3)], lambda a: px.compress(ROW, a, 1), lambda a: a[:, ROW]),
     "compress-flat": Twin([(2, 3)], lambda a: px.compress(ROW, a), lambda a: a[0, ROW]),

@@ -2,6 +2,7 @@
 
 from contextlib import contextmanager
 
+import adapted
 import cases
 import numpy as np
 import pytest
@@ -116,4 +117,4 @@ def check(gpu, case, **options):
     """The second call on the same layouts may follow a plan, so both are checked."""
     __tracebackhide__ = True
     for _ in range(2):
-        cases.check(case.run(gpu.send, **options), case.expected, case, gpu.fetch)
+        adapted.check(case.run(gpu.send, **options), case, gpu.fetch, gpu.name == "torch")

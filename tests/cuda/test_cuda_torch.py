@@ -1,5 +1,9 @@
 """What is particular to CUDA tensors: autograd, lazy views and other devices."""
 
+import cases
+import gpus
+import mistakes
+import numpy as np
 import pytest
 
 import pxops as px
@@ -12,6 +16,8 @@ FUNCTIONS = {
     "masked_scatter": lambda m, x, y: px.masked_scatter(x, m, y),
     "compress": lambda m, x, y: px.compress(m[0], x, 1),
     "rows": lambda m, x, y: px.Mask(m[:, 0]).decompress(px.Mask(m[:, 0]).compress(x), y[0]),
+    "padded": lambda m, x, y: px.Mask(m[:, 0]).decompress(px.Mask(m[:, 0]).compress(x)),
+    "masked_mean": lambda m, x, y: px.masked_mean(x, m, 1),
     "stack": lambda m, x, y: px.stack([x, y], -1),
     "unstack": lambda m, x, y: px.unstack(x, axis=1, copy=True),
     "concatenate": lambda m, x, y: px.concatenate([x, y], 1),
@@ -20,8 +26,15 @@ FUNCTIONS = {
 }
 
 
+@pytest.fixture(params=["small", "wide", "kernels"])
+def way(request, torch_gpu, monkeypatch):
+    if request.param != "small":
+        name, value = ("WIDE_ROWS", 0) if request.param == "wide" else ("LIMITS", {})
+        monkeypatch.setattr(f"pxops._adapters._torch._small.{name}", value)
+
+
 @pytest.fixture
-def torch(torch_gpu):
+def torch(torch_gpu, way):
     return torch_gpu.xp
 
 
@@ -31,6 +44,54 @@ def test_gradients_to_second_order(torch, name):
     x, y = (torch.randn(3, 4, dtype=torch.float64, device="cuda").requires_grad_() for _ in "xy")
     assert torch.autograd.gradcheck(FUNCTIONS[name], (mask, x, y))
     assert torch.autograd.gradgradcheck(FUNCTIONS[name], (mask, x, y))
+
+
+@pytest.mark.parametrize("way", ["small"], indirect=True)
+@pytest.mark.parametrize("dtype", ["?", "u2", "f2", "f4"])
+def test_torchs_own_operations_give_the_same_bits(torch_gpu, way, dtype):
+    for case in cases.calls(dtype, (5, 8)):
+        gpus.check(torch_gpu, case)
+        if case.name in cases.MASK_POSITION:
+            gpus.check(torch_gpu, case, packed=True)
+
+
+def test_mistakes_raise_before_the_device_could_assert(torch_gpu, way):
+    for kind, _, case in mistakes.SHAPES + mistakes.AXES:
+        with pytest.raises(kind):
+            case.run(torch_gpu.send)
+    torch_gpu.synchronize()
+
+
+@pytest.mark.parametrize("way", ["small", "wide"], indirect=True)
+def test_a_batch_of_a_new_length_needs_no_plan(torch, monkeypatch):
+    monkeypatch.delattr("pxops._adapters._torch._cuda.run")
+    for length in (5, 9):
+        x = torch.randn(2, length, 8, device="cuda", dtype=torch.bfloat16, requires_grad=True)
+        mask = x[..., 0] > 0
+        present = px.Mask(mask)
+        result = present.decompress(present.compress(x))
+        assert torch.equal(result, torch.where(mask[..., None], x, 0))
+        assert torch.equal(torch.autograd.grad(result, x, x.detach())[0], result)
+
+
+def test_a_mask_with_a_known_count_may_be_captured(torch, torch_gpu):
+    x = torch.arange(6.0, device="cuda")
+    mask = px.Mask(x > 3)
+    assert mask.count == 2
+    with torch_gpu.capture() as replay:
+        results = mask.compress(x), px.where(mask, x, 0.0)
+    x += 1
+    replay()
+    assert [own.tolist() for own in results] == [[5, 6], [0, 0, 0, 0, 5, 6]]
+
+
+def test_transforms_take_a_packed_mask(torch):
+    x = torch.arange(3.0, device="cuda")
+    mask = px.Mask.compare(x, ">", 0)
+    assert torch.func.grad(lambda x: mask.compress(x).sum())(x).tolist() == [0, 1, 1]
+    with torch.autocast("cuda", torch.bfloat16):
+        rows = torch.func.vmap(lambda row: mask.decompress(row[1:]))(x.half()[None])
+    np.testing.assert_array_equal(rows.cpu(), np.array([[0, 1, 2]], "f2"), strict=True)
 
 
 def test_lazy_views_are_resolved(torch):

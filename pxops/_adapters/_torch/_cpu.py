@@ -8,42 +8,32 @@ import numpy as np
 import torch
 from torch.utils.dlpack import to_dlpack  # type: ignore[attr-defined]
 
-from pxops._adapters._torch._dtypes import numpy_dtype, torch_dtype
+from pxops._adapters._torch._dtypes import torch_dtype
+from pxops._adapters._torch._state import PLAIN_TYPES
 from pxops._ops._declare import Operation
 from pxops._rules import RAW_BFLOAT16, is_bfloat16
-
-_PLAIN_TYPES = (torch.Tensor, torch.nn.Parameter)
 
 
 def run(operation: Operation, arguments: list[Any]) -> Any:
     """The call on the unwrapped arguments, with new arrays as tensors and `out` as it came."""
-    name, out_at = operation.call.name, operation.out_at
+    name, out_at = operation.name, operation.out_at
     out = arguments[out_at] if out_at >= 0 else None
     arrays = [unwrapped(name, value, place == out_at) for place, value in enumerate(arguments)]
     result = operation.apply(operation.call, arrays)
     if type(result) is not tuple:
-        return _wrapped(name, result) if out is None else out
+        return wrapped(name, result) if out is None else out
     return tuple(
-        _wrapped(name, array) if given is None or array is None else given
+        wrapped(name, array) if given is None or array is None else given
         for array, given in zip(result, out or [None] * len(result), strict=True)
     )
 
 
 def unwrapped(function: str, value: Any, is_written: bool = False) -> Any:
     if isinstance(value, torch.Tensor):
-        if not value.is_cpu:
-            raise TypeError(f"{function}: tensors on {value.device} are not supported")
         torch_dtype(function, "a tensor", value.dtype)
-        try:
-            if value.dtype is torch.bfloat16:
-                return _array(value.resolve_neg().view(torch.int16), is_written).view(RAW_BFLOAT16)
-            return _array(value, is_written)
-        except (TypeError, RuntimeError, BufferError) as error:
-            raise TypeError(
-                f"{function}: cannot read the memory of this {type(value).__name__} as a dense "
-                "array. Sparse, nested and fake tensors are not supported, nor is batching other "
-                f"than torch.func's. Torch says: {error}"
-            ) from None
+        if value.dtype is torch.bfloat16:
+            return _array(value.resolve_neg().view(torch.int16), is_written).view(RAW_BFLOAT16)
+        return _array(value, is_written)
     if isinstance(value, (list, tuple)):
         items = [unwrapped(function, item, is_written) for item in value]
         return items if isinstance(value, list) else tuple(items)
@@ -65,17 +55,14 @@ class _Export:
 
 
 def _array(tensor: torch.Tensor, is_written: bool) -> Any:
-    if tensor._is_zerotensor():
-        # Autograd's lazy zeros have no memory, and `numpy()` crashes on a slice of them.
-        return np.broadcast_to(np.zeros((), numpy_dtype(tensor.dtype)), tensor.shape)
     # `numpy()` forbids resizing the storage ever after, so plain inputs go through DLPack.
-    if is_written or tensor.is_conj() or tensor.is_neg() or type(tensor) not in _PLAIN_TYPES:
+    if is_written or tensor.is_conj() or tensor.is_neg() or type(tensor) not in PLAIN_TYPES:
         # On the CPU, `force` only detaches and resolves what is lazy.
         return tensor.numpy(force=True)
     return np.from_dlpack(_Export(tensor))
 
 
-def _wrapped(function: str, result: Any) -> Any:
+def wrapped(function: str, result: Any) -> Any:
     if isinstance(result, (int, np.generic)):
         result = np.asarray(result)
     elif not isinstance(result, np.ndarray):

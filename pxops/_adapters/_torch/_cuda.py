@@ -11,6 +11,7 @@ import torch
 from pxops._adapters._gpu import Library, Memory
 from pxops._adapters._torch._cpu import unwrapped
 from pxops._adapters._torch._dtypes import numpy_dtype, torch_dtype
+from pxops._adapters._torch._state import current_stream
 from pxops._backend import DType, Shape
 from pxops._cuda._compiler import VECTOR
 from pxops._cuda._queue import Maker
@@ -33,21 +34,11 @@ class _Torch(Library):
             return np.asarray(unwrapped(function, array))
         if array.is_neg() or array.is_conj():
             array = array.resolve_neg().resolve_conj()
-        if array._is_zerotensor():
-            # Autograd's lazy zeros have no memory.
-            array = torch.zeros((), dtype=array.dtype, device=array.device).expand(array.shape)
-        address = _address(array)
-        if not address and array.numel():
-            raise TypeError(
-                f"{function}: cannot read the memory of this {type(array).__name__} as a dense "
-                "array. Sparse, nested and fake tensors are not supported, nor is batching "
-                "other than torch.func's"
-            )
         strides = tuple([step * dtype.itemsize for step in array.stride()])
-        return Memory(array, address, tuple(array.shape), strides, dtype)
+        return Memory(array, array.data_ptr(), tuple(array.shape), strides, dtype)
 
     def signature(self, array: torch.Tensor, addresses: list[int]) -> tuple[Any, ...] | None:
-        if (device := array.get_device()) < 0 or not (address := _address(array)):
+        if (device := array.get_device()) < 0 or not (address := array.data_ptr()):
             return None
         if array.is_neg() or array.is_conj():
             return None
@@ -71,8 +62,7 @@ class _Torch(Library):
         return owner.data_ptr()
 
     def stream(self, device: int) -> int:
-        # torch.cuda.current_stream() builds an object, which takes longer than a launch.
-        return torch._C._cuda_getCurrentRawStream(device)
+        return current_stream(device)
 
     def stream_owner(self, device: int) -> None:
         """Torch never destroys its streams."""
@@ -90,16 +80,6 @@ def _model(device: int, dtype: DType) -> torch.Tensor:
 @lru_cache(maxsize=1024)
 def _c_steps(shape: Shape) -> Shape:
     return c_strides(shape, 1)
-
-
-def _address(tensor: Any) -> Any:
-    """Zero for a tensor without dense memory of its own."""
-    if tensor.is_nested or (type(tensor) is not torch.Tensor and tensor._python_dispatch):
-        return 0
-    try:
-        return tensor.data_ptr()
-    except RuntimeError:
-        return 0
 
 
 class OutOfMemoryError(torch.OutOfMemoryError, MemoryError):

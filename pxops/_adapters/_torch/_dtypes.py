@@ -13,9 +13,11 @@ from typing import Any
 import numpy as np
 import torch
 
+from pxops._adapters._bfloat16 import stored_as, warn_of_overflow
+from pxops._adapters._torch._state import has_memory, is_traced, is_tracked
 from pxops._backend import DType
 from pxops._ops._declare import Operation
-from pxops._rules import RAW_BFLOAT16, Call, Role, as_array, is_bfloat16, is_number, stored
+from pxops._rules import RAW_BFLOAT16, Call, Role, as_array, is_bfloat16, is_number, source_of
 
 _NAMES = (
     *("bool", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64"),
@@ -24,7 +26,9 @@ _NAMES = (
 _TO_NUMPY = {getattr(torch, name): np.dtype(name) for name in _NAMES}
 _TO_NUMPY[torch.bfloat16] = RAW_BFLOAT16
 _TO_TORCH: dict[DType, torch.dtype] = {numpy: own for own, numpy in _TO_NUMPY.items()}
-_SHARED_FLOATS = frozenset({torch.float16, torch.float32, torch.float64})
+DTYPES = frozenset(_TO_NUMPY)
+_SHARED_FLOATS = frozenset({torch.float32, torch.float64})
+_HALVES = frozenset({torch.float16, torch.bfloat16})
 
 
 def torch_dtype(function: str, name: str, dtype: DType | torch.dtype) -> torch.dtype:
@@ -57,12 +61,12 @@ def aligned(operation: Operation, arguments: list[Any]) -> None:
         for place in places:
             name, value = names[place], arguments[place]
             if operation.roles[place] is Role.VALUE:
-                is_unused = "size" in names and arguments[names.index("size")] is None
+                is_unused = operation.size_at is not None and arguments[operation.size_at] is None
                 arguments[place] = 0 if is_unused else _stored(function, name, value, dtype)
             elif place == places[0]:
                 arguments[place], dtype = operand(function, name, value)
             else:
-                [arguments[place]] = _in_one_dtype(function, name, [value], dtype)
+                arguments[place] = _source(function, name, value, dtype)
 
 
 def _align_pieces(operation: Operation, arguments: list[Any]) -> None:
@@ -89,27 +93,40 @@ def operand(function: str, name: str, value: Any) -> tuple[Any, torch.dtype]:
 
 def converted(function: str, name: str, value: Any, dtype: torch.dtype) -> Any:
     """`value` as it is stored into a tensor of `dtype`. Only a tensor gives a tensor."""
-    if isinstance(value, torch.Tensor):
-        return value if value.dtype is dtype else value.to(dtype)
-    if dtype is not torch.bfloat16:
-        return stored(Call(function), name, value, _TO_NUMPY[dtype])
-    if type(value) is np.ndarray and is_bfloat16(value.dtype):
-        return value.view(RAW_BFLOAT16)
-    return _to_bfloat16(stored(Call(function), name, value, np.dtype(np.float32)))
-
-
-def _stored(function: str, name: str, value: Any, dtype: torch.dtype) -> Any:
-    """As `converted`, but a Python number is left to the wrappers where they can convert it."""
-    if is_number(value) and dtype is not torch.bfloat16:
+    if not isinstance(value, torch.Tensor):
+        return stored_as(Call(function), name, value, _TO_NUMPY[dtype])
+    if value.dtype is dtype:
         return value
+    # Looking at the values would make a GPU wait.
+    is_seen = value.is_cpu and has_memory(value) and not is_traced([value])
+    if is_seen and not value.ndim:
+        scalar = converted(function, name, value.item(), dtype)
+        return value.to(dtype) if is_tracked([value]) else scalar
+    result = value.to(dtype)
+    if is_seen and dtype.is_floating_point and torch.promote_types(value.dtype, dtype) is not dtype:
+        warn_of_overflow(value.isfinite() > result.isfinite())
+    return result
+
+
+def _source(function: str, name: str, value: Any, dtype: torch.dtype) -> Any:
+    """Lists and scalars are weak, however they arrive."""
+    if getattr(value, "ndim", 0):
+        value, own = operand(function, name, value)
+        _require_cast(function, name, own, dtype, "same_kind")
+    elif not isinstance(value, torch.Tensor) or value.dtype is not dtype:
+        # Only its kind is judged here.
+        kind = value.dtype if isinstance(value, torch.Tensor) else None
+        probe = value if kind is None else torch.zeros((), dtype=kind, device="cpu").item()
+        wide = torch.float64 if dtype.is_floating_point else dtype
+        source_of(Call(function), probe, _TO_NUMPY[wide])
     return converted(function, name, value, dtype)
 
 
-def _to_bfloat16(single: Any) -> Any:
-    """Round to the nearest, ties to even. Under torch.func, torch's cast gives no plain memory."""
-    bits = single.view(np.uint32).astype(np.uint64)
-    rounded = (bits + 0x7FFF + (bits >> 16 & 1)) >> 16
-    return np.where(np.isnan(single), 0x7FC0, rounded).astype(np.uint16).view(RAW_BFLOAT16)
+def _stored(function: str, name: str, value: Any, dtype: torch.dtype) -> Any:
+    """As `converted`, but a Python number stays one where NumPy and torch convert it alike."""
+    if is_number(value) and dtype not in _HALVES:
+        return value
+    return converted(function, name, value, dtype)
 
 
 def _promoted_pair(function: str, **sides: Any) -> list[Any]:
@@ -188,12 +205,19 @@ def _in_one_dtype(
     if target is None:
         target = _promotion(function, reduce, torch.promote_types, dtypes)
     for dtype in dtypes:
-        if dtype is not target and not _can_cast(dtype, target, casting):
-            raise TypeError(
-                f"{function}: Cannot cast {name} from {dtype} to {target} according to the rule "
-                f"{casting!r}"
-            )
-    return [converted(function, name, value, target) for value, _ in pairs]
+        _require_cast(function, name, dtype, target, casting)
+    return [
+        a.to(target) if isinstance(a, torch.Tensor) else converted(function, name, a, target)
+        for a, _ in pairs
+    ]
+
+
+def _require_cast(function: str, name: str, own: Any, target: Any, casting: Any) -> None:
+    if own is not target and not _can_cast(own, target, casting):
+        raise TypeError(
+            f"{function}: Cannot cast {name} from {own} to {target} according to the rule "
+            f"{casting!r}"
+        )
 
 
 def _can_cast(source: torch.dtype, target: torch.dtype, casting: Any) -> bool:
