@@ -309,6 +309,12 @@ def bits(array):
     return repr(array.tolist()) if array.dtype.hasobject else array.tobytes()
 
 
+def memory(buffer):
+    """With the gaps in a view of some fields. NumPy may fill mere padding from a temporary."""
+    is_padded = buffer.dtype.isalignedstruct
+    return bits(buffer) if is_padded or buffer.dtype.hasobject else buffer.tobytes()
+
+
 def facts(result, given):
     if type(result) is tuple:
         return [facts(item, given) for item in result]
@@ -343,7 +349,7 @@ def outcome(name, seed, context):
         "result": repr((result, result.__context__)) if failed else None,
         "facts": None if failed else facts(result, [*arguments, *keywords.values()]),
         "warnings": [(w.category, str(w.message), w.filename, w.lineno) for w in caught],
-        "memory": [bits(b) if b.dtype.hasobject else b.tobytes() for b in draw.buffers],
+        "memory": [memory(buffer) for buffer in draw.buffers],
     }
 
 
