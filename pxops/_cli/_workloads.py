@@ -18,6 +18,7 @@ from pxops import _ops as px
 
 # Random draws repeat after this many: a prime, and far beyond what a branch predictor learns.
 _PERIOD = 999_983
+_ONE = np.float32(1)
 
 
 class Workload(NamedTuple):
@@ -34,8 +35,8 @@ class Workload(NamedTuple):
         result, expected = np.asarray(result), np.asarray(expected)
         if (result.shape, result.dtype) != (expected.shape, expected.dtype):
             return False
-        if self.tolerance and not expected.ndim:
-            return bool(np.isclose(result, expected, rtol=self.tolerance, atol=0))
+        if self.tolerance and (not expected.ndim or self.arguments is _layers):
+            return np.allclose(result, expected, rtol=self.tolerance, atol=0)
         return np.array_equal(result, expected)
 
 
@@ -76,6 +77,12 @@ def _choice(n: int) -> tuple[Any, ...]:
 def _masked_with_source(n: int) -> tuple[Any, ...]:
     x, mask = _masked(n)
     return x, mask, values(int(np.count_nonzero(mask)), seed=2)
+
+
+def _layers(n: int) -> tuple[Any, ...]:
+    mask = scattered(8, _rows(n, 8))
+    mask[0] = True
+    return values(*mask.shape), mask
 
 
 def _points(n: int) -> tuple[Any, ...]:
@@ -169,6 +176,28 @@ WORKLOADS = {
         lambda n: (*_masked_with_source(n), values(n, seed=3)),
         px.masked_scatter_grad,
         _scatter_grads,
+    ),
+    "masked_sum": Workload(
+        "x[mask].sum()", _masked, px.masked_sum, lambda x, mask: x[mask].sum(), tolerance=1e-5
+    ),
+    "masked_sum_grad": Workload(
+        "of a total",
+        _masked,
+        lambda x, mask: px.masked_sum_grad(x, mask, _ONE),
+        lambda x, mask: np.where(mask, _ONE, 0),
+    ),
+    "masked_mean": Workload(
+        "over 8 layers",
+        _layers,
+        partial(px.masked_mean, axis=0),
+        lambda x, mask: np.where(mask, x, 0).sum(0) / mask.sum(0, np.float32),
+        tolerance=1e-5,
+    ),
+    "masked_mean_grad": Workload(
+        "over 8 layers",
+        _layers,
+        lambda x, mask: px.masked_mean_grad(x, mask, x[0], 0),
+        lambda x, mask: np.where(mask, x[0] / mask.sum(0, np.float32), 0),
     ),
     "compress": Workload("rows of 3", lambda n: (*_points(n), 0), px.compress, np.compress),
     "compress_grad": Workload(

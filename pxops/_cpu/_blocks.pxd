@@ -225,7 +225,7 @@ cdef int sum_up(
 cdef bint next_in_sum(const Target* target, Block* block) noexcept nogil
 
 cdef const uint64_t* dense_bits(condition, Py_ssize_t n, uint64_t* spare) noexcept
-cdef object prepared(condition, const Traversal* order)
+cdef object prepared(condition, const Traversal* order, bint has_tiles)
 cdef object select(Selector* selector, condition, const Traversal* order)
 cdef const uint64_t* bits_of(const Selector* selector, Block* block) noexcept nogil
 cdef void follow(Selection* selection, const Traversal* whole, const Traversal* order) noexcept

@@ -22,7 +22,7 @@ from pxops._cpu.core cimport (
     px_available_kernels, uint8, uint16, uint32, uint64, width_index, word_at,
 )
 from pxops._rules._compiled cimport (
-    BFLOAT, BOOL, COMPLEX, FLOAT, HALF, OPAQUE, PREFAULTED_BYTES, SIGNED, TIME, UNSIGNED, compact,
+    BFLOAT, BOOL, COMPLEX, FLOAT, HALF, OPAQUE, PREFAULTED_BYTES, SIGNED, UNSIGNED, compact,
     kind_of, native, new_array, result_type, shape_of, size_of,
 )
 

@@ -7,8 +7,8 @@ from numpy cimport ndarray
 
 from pxops._cpu._blocks cimport (
     MEMBERS, Axis, Input, Layout, Target, Traversal, add_axis, begin_layout, begin_target, deliver,
-    deliver_line, in_c_order, in_memory_order, index_in, kernels, line_of, line_of_target, next_block,
-    offset_of, one_block, produce, read, reads, room_in, scatter, staged, walk,
+    deliver_line, in_c_order, in_memory_order, index_in, kernels, line_of, line_of_target,
+    next_block, offset_of, one_block, produce, read, reads, room_in, scatter, staged, walk,
 )
 from pxops._cpu._team cimport FIRST, Block, Kernel, Team, buffer, next_turn, populate
 from pxops._cpu.core cimport (
@@ -83,7 +83,9 @@ cdef inline void _embed(
         deliver_line(&job.target, block)
 
 
-cdef void _embed_by_runs(const Embed* job, Block* block, Py_ssize_t rank, Py_ssize_t end) noexcept nogil:
+cdef void _embed_by_runs(
+    const Embed* job, Block* block, Py_ssize_t rank, Py_ssize_t end
+) noexcept nogil:
     cdef Py_ssize_t width = job.target.width
     cdef char* out = room_in(&job.target, block)
     origin = <char*>(<size_t>out + job.start - block.first * width)

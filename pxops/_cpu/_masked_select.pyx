@@ -9,16 +9,16 @@ from pxops._cpu._blocks cimport (
     MEMBERS, ONE_BLOCK, Found, HostMask, Input, Plane, Selection, Target, Tiling, Traversal,
     add_axis, begin_layout, begin_target, buffer_bytes_for, copy_from, describe, describe_flat,
     fold_rows, follow, in_c_order, index_in, is_dense, kernels, line_of, line_of_target, locate,
-    long_row, member_for, move_selected, next_part, next_run, one_block, plan_tiles, read,
-    room, select, staged, store, suits_loop,
+    long_row, member_for, move_selected, next_part, next_run, one_block, plan_tiles, read, room,
+    select, staged, store, suits_loop,
 )
 from pxops._cpu._team cimport (
     BLOCK_BYTES, FIRST, LARGE_BLOCK_BYTES, TARGET, Block, Kernel, Team, Turn, Work, advance, buffer,
     grain_for, next_turn, run, run_turns,
 )
 from pxops._cpu.core cimport (
-    bool8, complex64, complex128, element, float16, float32, float64, int32, int64,
-    is_kernel_width, lowest_bit, width_index, word_at,
+    bool8, complex64, complex128, element, float16, float32, float64, int32, int64, is_kernel_width,
+    lowest_bit, width_index, word_at,
 )
 from pxops._rules._compiled cimport MAX_AXES, kind_of
 

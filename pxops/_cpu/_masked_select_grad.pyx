@@ -8,18 +8,18 @@ from numpy cimport ndarray
 
 from pxops._cpu._blocks cimport (
     MEMBERS, Copy, Found, HostMask, Input, Plane, Selection, Target, Tiling, Traversal, add_input,
-    begin_target, deliver, deliver_line, dense_operand, describe_flat, fold_rows, follow, in_c_order,
-    index_in, is_view_of, kernels, line_of, line_of_target, move_selected, next_block, next_part,
-    next_run, one_block, operand, plan_copy, plan_tiles, produce, read, reads, report_errors,
-    room_in, select, staged, term_dtype, transfer,
+    begin_target, deliver, deliver_line, dense_operand, describe_flat, fold_rows, follow,
+    in_c_order, index_in, is_view_of, kernels, line_of, line_of_target, move_selected, next_block,
+    next_part, next_run, one_block, operand, plan_copy, plan_tiles, produce, read, reads,
+    report_errors, room_in, select, staged, term_dtype, transfer,
 )
 from pxops._cpu._team cimport (
     BLOCK_BYTES, FIRST, SECOND, TARGET, Block, Kernel, Team, Turn, Work, advance, buffer, grain_for,
     next_turn, run_turns,
 )
 from pxops._cpu.core cimport (
-    bool8, complex64, complex128, element, float16, float32, float64, int32, int64,
-    Operand, is_kernel_width, lowest_bit, width_index, word_at,
+    bool8, complex64, complex128, element, float16, float32, float64, int32, int64, Operand,
+    is_kernel_width, lowest_bit, width_index, word_at,
 )
 from pxops._rules._compiled cimport size_of
 
@@ -207,11 +207,12 @@ def expand(
     cdef Tiling tiling
     cdef Py_ssize_t n = one_block(out), count = mask.host_count
     in_c_order(&order, shape)
-    if 0 < n == order.size == mask.size and count <= one_block(source) and kernels.expand[0] != NULL:
+    if 0 < n == order.size == mask.size and count <= one_block(source):
         behind = dense_operand(rest, out, n, job.background.repeated)
-        if behind.data and source.descr is out.descr:
+        if behind.data and source.descr is out.descr and kernels.expand[0] != NULL:
             step = kernels.expand[width_index(cnp.PyArray_ITEMSIZE(out))]
-            step(cnp.PyArray_BYTES(out), mask.bits.words, cnp.PyArray_BYTES(source), behind, count, n)
+            values = cnp.PyArray_BYTES(source)
+            step(cnp.PyArray_BYTES(out), mask.bits.words, values, behind, count, n)
             return
     cdef bint is_sum = order.size != size_of(out)
     job.is_in_place = is_view_of(rest, out)

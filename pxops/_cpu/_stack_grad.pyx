@@ -19,8 +19,8 @@ from pxops._cpu._team cimport (
     BLOCK_BYTES, Block, Kernel, Team, Work, advance, grain_for, next_turn, run,
 )
 from pxops._cpu.core cimport (
-    bool8, complex64, complex128, element, float16, float32, float64, int32, int64,
-    PX_MAX_WOVEN, is_kernel_width, prefetch, width_index,
+    bool8, complex64, complex128, element, float16, float32, float64, int32, int64, PX_MAX_WOVEN,
+    is_kernel_width, prefetch, width_index,
 )
 from pxops._rules._compiled cimport MAX_AXES, Dims, kind_of, new_view, read_dims, size_of
 
@@ -238,7 +238,8 @@ cdef int _start(Split* job) except -1:
     cdef Work work = Work(job.rows * job.columns, grain, BLOCK_BYTES, 2.0 * job.rows * row_bytes)
     for index in range(job.count if job.has_casts else 0):
         cast = &job.pieces[index].cast
-        work.buffer_bytes = max(work.buffer_bytes, buffer_for_width(max(cast.source_width, job.width)))
+        widest = max(cast.source_width, job.width)
+        work.buffer_bytes = max(work.buffer_bytes, buffer_for_width(widest))
         work.grain = work.total if cast.needs_gil else work.grain
     run(KERNELS[job.member], job, work)
     for index in range(job.count if job.has_casts else 0):
@@ -247,7 +248,7 @@ cdef int _start(Split* job) except -1:
 
 
 cdef bint _as_plane(Plane* plane, ndarray array, const Traversal* order, int axis) noexcept:
-    """Rows are the traversal's axes before `axis`, and columns the others. The array may lack it."""
+    """Rows are the traversal's axes before `axis`, columns the others. The array may lack it."""
     cdef Py_ssize_t step = cnp.PyArray_ITEMSIZE(array), reach = 1
     cdef bint lacks_axis = array.ndim < order.ndim
     cdef int index, own
@@ -266,7 +267,7 @@ cdef bint _as_plane(Plane* plane, ndarray array, const Traversal* order, int axi
 
 
 cdef bint _suits_loop(const Split* job, const Piece* piece) noexcept:
-    """Dense runs, broadcasts and transposes have vector steps, which also gather narrow elements."""
+    """Dense runs, broadcasts and transposes have vector steps, as have narrow elements."""
     cdef Py_ssize_t width = job.width
     if piece.cast.is_needed or not is_kernel_width(width):
         return False

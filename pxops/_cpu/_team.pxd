@@ -35,7 +35,7 @@ cdef struct Team:
     Block alone
 
 
-# Works on a job, and may be called for it on two threads at once. The first argument only picks a
+# Does every turn of a job. The first argument only picks a
 # fused function's specialisation.
 ctypedef int (*Kernel)(void*, void* job, Team* team) except -1 nogil
 # Works on blocks for as long as `advance` gives any, and on nothing else.
@@ -67,7 +67,7 @@ cdef int populate(char* data, Py_ssize_t size) except -1
 
 
 cdef inline bint advance(Block* block, Py_ssize_t length, Py_ssize_t row=0) noexcept nogil:
-    """Go on to the thread's next block, of at most `length` places that lie within one `row`."""
+    """Go on to the turn's next block, of at most `length` places that lie within one `row`."""
     block.first += block.n
     if block.first >= block.end and not (block.lane != NULL and end_turn(block)):
         return False

@@ -9,8 +9,8 @@ from numpy cimport dtype as DType, ndarray
 
 from pxops._cpu._blocks cimport (
     MEMBERS, ONE_BLOCK, REPEATED_WORDS, HostMask, Input, Plane, Selector, Target, Tiling, Traversal,
-    add_input, begin_target, bits_of, count_all, deliver, deliver_line, dense_bits,
-    dense_operand, in_memory_order, index_in, is_view_of, kernels, line_of, line_of_target, long_row,
+    add_input, begin_target, bits_of, count_all, deliver, deliver_line, dense_bits, dense_operand,
+    in_memory_order, index_in, is_view_of, kernels, line_of, line_of_target, long_row,
     move_selected, next_block, next_part, one_block, operand, plan_tiles, prepared, produce, read,
     report_errors, room_in, select, staged, sum_up, term_dtype,
 )
@@ -18,8 +18,8 @@ from pxops._cpu._team cimport (
     FIRST, SECOND, TARGET, Block, Kernel, Team, buffer, is_resident, next_turn,
 )
 from pxops._cpu.core cimport (
-    bool8, complex64, complex128, element, float16, float32, float64, int32, int64,
-    Operand, is_kernel_width, width_index,
+    bool8, complex64, complex128, element, float16, float32, float64, int32, int64, Operand,
+    is_kernel_width, width_index,
 )
 from pxops._rules._compiled cimport size_of
 
@@ -152,11 +152,11 @@ cdef int _blend(condition, ndarray x, ndarray y, const Traversal* order, ndarray
     begin_target(target, out.descr, False)
     _kept_alive = _plan(&job, condition, x, y, order)
     job.is_in_place = is_view_of(y, out)
+    cdef Py_ssize_t width = target.width, size = order.size * width
     cdef bint is_whole = cnp.PyArray_ISONESEGMENT(out) and not order.tile
     # Only a dense blend gains by reading the condition amid its operands.
-    if not (target.is_unbuffered and is_whole and is_kernel_width(target.width)) or target.is_looped:
+    if target.is_looped or not (target.is_unbuffered and is_whole and is_kernel_width(width)):
         job.condition.bytes = NULL
-    cdef Py_ssize_t size = order.size * target.width
     target.streams = (
         size >= STREAMED_BYTES
         and kernels.stream != NULL
@@ -179,7 +179,7 @@ cdef int _sum(
     cdef bint is_counted = terms is ONE and type(condition) is not HostMask
     in_memory_order(&order, shape, <ndarray>condition if is_counted else terms)
     begin_target(&job.target, dtype, True)
-    _kept_alive = _plan(&job, prepared(condition, &order), x, y, &order)
+    _kept_alive = _plan(&job, prepared(condition, &order, False), x, y, &order)
     job.condition.bytes = NULL
     sum_up(KERNELS[job.target.member], &job, &job.target, out, &order, counts, repeats)
     return report_errors(&job.y.cast if x is None else &job.x.cast)
@@ -202,9 +202,11 @@ def blend(condition, ndarray x, ndarray y, shape, ndarray out not None, /):
         _sum(condition, x, y, shape, out, None, 1)
         return
     in_memory_order(&order, shape, out)
-    condition, tiling.part, tiling.is_tiled = prepared(condition, &order), 0, False
+    condition, tiling.part, tiling.is_tiled = prepared(condition, &order, True), 0, False
     plan_tiles(&tiling, &order, x)
     plan_tiles(&tiling, &order, y)
+    if type(condition) is not HostMask:
+        plan_tiles(&tiling, &order, <ndarray>condition)
     while next_part(&tiling, &order):
         _blend(condition, x, y, &order, out)
 

@@ -130,7 +130,7 @@ cdef Writer _put_axes(
     Writer out, const Selector* mask, int axis, size_t offset, size_t first, size_t n
 ) noexcept nogil:
     """These places within `axis` and all later ones, whose bits start at `offset`."""
-    cdef const Axis* axes = mask.layout.axes
+    cdef const Axis* axes = &mask.layout.axes[0]
     cdef const uint64_t* words = mask.bits.words
     cdef size_t inner = axes[axis].inner, stride = axes[axis].stride, start = out.length
     cdef int later = mask.layout.ndim - 1 - axis

@@ -206,14 +206,14 @@ cdef void read_into(
 
 
 cdef char* read(
-    const Layout* layout, const Cast* cast, Py_ssize_t first, Py_ssize_t n, char* spare, Block* block
+    const Layout* layout, const Cast* cast, Py_ssize_t first, Py_ssize_t n, char* out, Block* block
 ) noexcept nogil:
-    """These places as a dense block: where they lie, or gathered and cast into `spare`."""
+    """These places as a dense block: where they lie, or gathered and cast into `out`."""
     cdef char* own = NULL if cast.is_needed or not layout.data else room(layout, first, n, NULL)
     if own:
         return own
-    read_into(layout, cast, first, n, spare, block)
-    return spare
+    read_into(layout, cast, first, n, out, block)
+    return out
 
 
 cdef void transfer(

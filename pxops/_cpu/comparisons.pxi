@@ -169,7 +169,8 @@ def compare(comparisons, shaped, /):
     else:
         in_memory_order(&order, shape, x)
     if dtype is None:
-        return _in_c_order(_laid_along(_compare_by_numpy(comparisons, shape, &order), &order), shape)
+        mask = _compare_by_numpy(comparisons, shape, &order)
+        return _in_c_order(_laid_along(mask, &order), shape)
     if dtype.kind != b"f" and comparisons[0][2] is x and comparisons[0][1] == "!=":
         return _copied("", 0, shape)
     job.seen = PX_SIGNED if dtype.kind == b"i" else PX_UNSIGNED if dtype.kind == b"u" else PX_FLOAT
@@ -190,7 +191,7 @@ def compare(comparisons, shaped, /):
 
 
 cdef _side(ndarray array, tuple shape, list axes):
-    """As NumPy's operator should get it: whole, or broadcast with these axes to be cut in blocks."""
+    """For NumPy's operator: whole, or broadcast with these axes to be cut in blocks."""
     if array.ndim:
         return array if axes is None else np.broadcast_to(array, shape).transpose(axes)
     # NumPy's operators leave the comparison to such a scalar, as to pandas' Timestamp.
@@ -208,9 +209,10 @@ cdef ndarray _truths(list tests, index):
 
 cdef HostMask _compare_by_numpy(comparisons, tuple shape, Traversal* order):
     """The bits follow `order`, which it may change."""
-    cdef list axes = [order.axis[i] for i in range(order.ndim)] if order.size > NUMPY_BLOCK else None
-    cdef list tests = []
+    cdef list axes = None, tests = []
     cdef bint warns = False
+    if order.size > NUMPY_BLOCK:
+        axes = [order.axis[i] for i in range(order.ndim)]
     for left, operator, right in comparisons:
         tests.append((_side(left, shape, axes), OPERATORS[operator][2], _side(right, shape, axes)))
         # NumPy warns of a complex NaN, though the answer is as defined as for a real one.

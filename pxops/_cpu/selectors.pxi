@@ -57,7 +57,8 @@ cdef HostMask _select_packed(Selector* selector, HostMask mask, const Traversal*
     else:
         for axis in reversed(range(ndim)):
             length = mask.shape[axis]
-            strides[axis] = 0 if length == 1 else step if mask.strides is None else mask.strides[axis]
+            stride = step if mask.strides is None else <Py_ssize_t>mask.strides[axis]
+            strides[axis] = stride if length > 1 else 0
             step *= length
         for index in range(order.ndim):
             own = order.axis[index] - (order.all_axes - ndim)
@@ -68,22 +69,22 @@ cdef HostMask _select_packed(Selector* selector, HostMask mask, const Traversal*
     return mask
 
 
-cdef object prepared(condition, const Traversal* order):
-    """An array is packed first if it is broadcast, or runs along another axis than the traversal."""
+cdef object prepared(condition, const Traversal* order, bint has_tiles):
+    """An array is packed first if it is broadcast, or is in another order and gets no tiles."""
     cdef Py_ssize_t fastest = 0
     if type(condition) is HostMask or not order.size:
         return condition
     for index in reversed(range(order.ndim)):
         stride = llabs(stride_along(<ndarray?>condition, order, index))
         if order.shape[index] > 1:
-            if not stride or (stride < fastest and order.size >= REORDERED_SIZE):
+            if not stride or (stride < fastest and order.size >= REORDERED_SIZE and not has_tiles):
                 return _pack_in_own_order(<ndarray>compact(condition))
             fastest = fastest or stride
     return condition
 
 
 cdef object select(Selector* selector, condition, const Traversal* order):
-    """Keep what it returns alive. The traversal may lack trailing axes along which no bit varies."""
+    """Keep what it returns alive. The traversal may lack trailing axes that the mask lacks."""
     if type(condition) is HostMask:
         return _select_packed(selector, <HostMask>condition, order)
     return _select_truths(selector, <ndarray?>condition, order), condition
@@ -111,9 +112,11 @@ cdef const uint64_t* bits_at(
     cdef const Layout* layout = &selector.layout
     cdef const Cast* cast = &selector.cast
     cdef Py_ssize_t done = 0, part
+    cdef bint is_direct
     if not selector.bits.words:
+        is_direct = is_dense(layout) and not cast.is_needed
         while done < n:
-            part = n if is_dense(layout) and not cast.is_needed else block.buffer_bytes // cast.width
+            part = n if is_direct else block.buffer_bytes // cast.width
             part = min(n - done, part - part % 64 or part)
             values = read(layout, cast, first + done, part, buffer(block, TARGET), block)
             _pack_values(selector, spare, done, values, part)

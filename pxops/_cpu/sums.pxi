@@ -53,7 +53,8 @@ cdef DType term_dtype(DType source, DType result):
     if cnp.PyTypeNum_ISUSERDEF(source.type_num):
         return FLOAT64
     # Narrower integers cannot overflow their totals, which are exact.
-    return FLOAT64 if source.kind in b"iu" and source.itemsize == 8 and result.kind == b"f" else source
+    cdef bint is_wide = kind in (SIGNED, UNSIGNED) and source.itemsize == 8
+    return FLOAT64 if is_wide and result.kind == b"f" else source
 
 
 cdef inline Py_ssize_t _cut(Py_ssize_t length, Py_ssize_t parts, Py_ssize_t index) noexcept nogil:
@@ -122,7 +123,8 @@ cdef void _add(
         if times > 1 and rows >= 8 * times:
             memset(folded, 0, times * columns * width)
             done = rows - rows % times
-            add(<char*>folded, 0, True, terms.data, times * terms.down, done // times, times * columns)
+            stride = times * terms.down
+            add(<char*>folded, 0, True, terms.data, stride, done // times, times * columns)
             add_totals = kernels.add[plan.total]
             add_totals(sums.data, 0, True, <char*>folded, columns * width, times, columns)
     rest = moved(terms, done, 0).data
@@ -161,7 +163,9 @@ cdef void _round(const Sum* plan, Py_ssize_t first, Py_ssize_t n, Block* block) 
     store(&plan.rounded.layout, first, n, values)
 
 
-cdef void _divide(const Sum* plan, char* totals, const float64* counts, Py_ssize_t n) noexcept nogil:
+cdef void _divide(
+    const Sum* plan, char* totals, const float64* counts, Py_ssize_t n
+) noexcept nogil:
     cdef double repeats = plan.repeats
     cdef int64* whole = <int64*>totals
     if plan.total == PX_TIME:
@@ -231,10 +235,11 @@ cdef Py_ssize_t _plan_tasks(
             plan.cells, plan.cell_size, plan.cell_results = plan.cells * length, inner, results
     add_axis(&target.layout, plan.reals, plan.real_bytes)
     cdef Py_ssize_t sheets = kept.size // (plan.cells * plan.cell_results)
-    cdef Py_ssize_t tasks = order.size // TASK, most_cells = TASK_BYTES // width // plan.cell_results
+    cdef Py_ssize_t tasks = order.size // TASK
     plan.parts = max(1, min(plan.row_count, tasks, MAX_PARTS, PARTS_BYTES // plan.part_bytes))
-    plan.groups = min(plan.cells, plan.cells * plan.cell_size // STRETCH, tasks // plan.parts // sheets)
-    plan.groups = max(plan.groups, (plan.cells - 1) // most_cells + 1)
+    stretches = min(plan.cells, plan.cells * plan.cell_size // STRETCH)
+    fewest = (plan.cells - 1) // (TASK_BYTES // width // plan.cell_results) + 1
+    plan.groups = max(fewest, min(stretches, tasks // plan.parts // sheets))
     return sheets * plan.parts * plan.groups
 
 

@@ -51,15 +51,12 @@ static int px_allowed_cpus(void) {
 #define px_is_counted(thread) 0
 #endif
 
+#include "atomics.h"
+
 #ifdef _MSC_VER
-#include <intrin.h>
 #define PX_THREAD_LOCAL __declspec(thread)
-#define px_fetch_add _InterlockedExchangeAdd64
-#define px_exchange _InterlockedExchange64
 #else
 #define PX_THREAD_LOCAL __thread
-#define px_fetch_add(place, value) __atomic_fetch_add(place, value, __ATOMIC_RELAXED)
-#define px_exchange(place, value) __atomic_exchange_n(place, value, __ATOMIC_ACQ_REL)
 #endif
 
 static PX_THREAD_LOCAL int px_stays_serial;

@@ -1,4 +1,4 @@
-# Taking a traversal in tiles, so that an operand of another memory order is read along its memory too.
+# Taking a traversal in tiles, so that an operand in another order follows its memory too.
 
 cdef Py_ssize_t TILE_BYTES = 128 << 10
 

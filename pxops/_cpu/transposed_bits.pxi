@@ -25,7 +25,9 @@ cdef struct Transposition:
     Py_ssize_t row_count, column_count, square_count
 
 
-cdef bint _plan_transposition(Transposition* plan, const Layout* source, const Layout* out) noexcept:
+cdef bint _plan_transposition(
+    Transposition* plan, const Layout* source, const Layout* out
+) noexcept:
     """Whether both groups are long enough for it to pay. The layouts have the same axes."""
     cdef bint[MOST_AXES] is_taken
     cdef int[MOST_AXES] rows

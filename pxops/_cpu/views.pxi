@@ -48,9 +48,9 @@ cdef object exported(Plane plane, Py_ssize_t rows, Py_ssize_t columns, int membe
     return export
 
 
-cdef object _line(const Layout* layout, Slot slot, const Team* team, int member):
-    """For a view with one axis. Without a layout, it is of the buffers."""
-    if layout and layout.ndim == 1:
+cdef object _line(const Layout* layout, bint is_plain, Slot slot, const Team* team, int member):
+    """For a view with one axis. Unless the operand `is_plain`, it is of the buffers."""
+    if is_plain and layout.ndim == 1:
         own = Plane(layout.data, 0, layout.axes[0].stride)
         return exported(own, 1, layout.axes[0].length, member, 1)
     cdef Py_ssize_t start = <int>slot * (team.memory_bytes // team.size // <int>SLOTS)
@@ -59,7 +59,7 @@ cdef object _line(const Layout* layout, Slot slot, const Team* team, int member)
 
 
 cdef object line_of(const Input* source, const Team* team, int member):
-    return _line(NULL if source.cast.is_needed else &source.layout, source.slot, team, member)
+    return _line(&source.layout, not source.cast.is_needed, source.slot, team, member)
 
 
 cdef Py_ssize_t staged(
@@ -73,7 +73,7 @@ cdef Py_ssize_t staged(
 
 
 cdef object line_of_target(const Target* target, const Team* team):
-    return _line(NULL if target.is_sum else &target.layout, TARGET, team, target.member)
+    return _line(&target.layout, not target.is_sum, TARGET, team, target.member)
 
 
 cdef Py_ssize_t index_in(const Target* target, Py_ssize_t place, const Block* block) noexcept nogil:

@@ -162,12 +162,11 @@ def _gradients(
     require_shape(call, "out_grad", grad, shape)
     needs, dtype = wanted(call, needs, 2), grad.dtype
     require_summable(call, dtype, inputs, needs, shape)
+    bits = condition if False in needs else call.backend.pack(condition)
     results = outputs(call, out, inputs, dtype, needs)
-    if True in needs:
-        picked, rest = results if picks_first else results[::-1]
-        bits = condition if False in needs else call.backend.pack(condition)
-        if picked is not None:
-            call.backend.blend(bits, grad, None, shape, picked)
-        if rest is not None:
-            call.backend.blend(bits, None, grad, shape, rest)
+    picked, rest = results if picks_first else results[::-1]
+    if picked is not None:
+        call.backend.blend(bits, grad, None, shape, picked)
+    if rest is not None:
+        call.backend.blend(bits, None, grad, shape, rest)
     return results

@@ -21,7 +21,7 @@ real_allocator = pytest.mark.skipif(
 )
 
 
-def workloads(size, with_casts=True):
+def workloads(size):
     """Calls on `size` elements, one byte wide so that a bool or index array would stand out."""
     rng, columns = np.random.default_rng(0), 1000
     x = rng.integers(0, 256, (size // columns, columns), np.uint8)
@@ -61,8 +61,16 @@ def workloads(size, with_casts=True):
     yield call("diag_embed", x.ravel()[:side])
     yield call("diagonal", x.reshape(-1, 2, 2), 0, 1, 2, copy=True)
     yield call("Mask.compare", x, "<", y)
-    if with_casts:
-        yield call("Mask.compare", x, "<", 0.5)
+    yield call("Mask.compare", x, "<", 0.5)
+    yield call("where", mask[:, :250], x[:, :250], wide.astype("f8"))
+    yield call("where", mask[:, :500], x.view(">i2"), x.view("i2"))
+    yield call("stack", [x.view("i1"), y], -1)
+    yield call("concatenate", [x.view("i1"), y])
+    yield call("masked_scatter", x.view("u2"), mask[:, ::2], y)
+    yield call("masked_sum", x, mask)
+    yield call("masked_sum", x.reshape(2, -1), mask.reshape(2, -1), 0)
+    yield call("masked_mean", x, mask, 1)
+    yield call("masked_sum_grad", x, mask, x[0], 0)
     yield call("Mask.between", y, 1, 100)
     yield call("Mask.isnan", wide)
     yield call("Mask.compress", mask, y)
