@@ -160,6 +160,6 @@ cdef tuple _as_sequence(function, name, arrays):
             f'{function}: {name} to {function} must be passed as a "sequence" type such as list or '
             f"tuple (the first input argument needs to be a sequence), got {type(arrays).__name__}"
         )
-    if isinstance(arrays, ndarray) and (<ndarray>arrays).ndim:
+    if isinstance(arrays, ndarray) and (<ndarray>arrays).ndim and len(arrays) >= MANY:
         require_memory(function, len(arrays), 0)
     return tuple([item for item in arrays if not PyErr_CheckSignals()])

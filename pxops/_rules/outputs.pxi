@@ -178,6 +178,9 @@ def slice_outputs(CallBase call, out, array, int axis, needs, /):
     read_dims(&whole, array)
     for other in range(whole.ndim - 1):
         own.own[other] = whole.lengths[other + (other >= axis)]
+    if out is None and needs is None and _size(&whole) >= MANY:
+        count = whole.lengths[axis]
+        require_memory(call, count, _size(&whole) // count * <object>_dtype_of(array).itemsize)
     shapes = (_as_tuple(whole.ndim - 1, own.own),) * whole.lengths[axis]
     return outputs(call, out, shapes, _dtype_of(array), needs)
 

@@ -3,6 +3,8 @@
 cdef enum:
     # What the object of an array takes, at the least.
     HEADER_BYTES = 112
+    # From this many arrays or elements, several results may not fit where each one would.
+    MANY = 1 << 24
 
 
 cdef int read_other_dims(Dims* dims, shaped) except -1:
@@ -93,8 +95,7 @@ cpdef void require_memory(function, count, each) except *:
     """For `count` arrays of `each` bytes. The system would grant them one by one, then kill us."""
     total = count * (each + <int>HEADER_BYTES)
     try:
-        if total >> 28:
-            np.empty(total, np.uint8)
+        np.empty(total, np.uint8)
     except (MemoryError, ValueError):
         raise MemoryError(f"{function}: {count} arrays would take {total} bytes") from None
 
@@ -302,7 +303,7 @@ def unstacked(function, shaped, axis, /):
     if not dims.ndim:
         raise ValueError(f"{function}: Input array must be at least 1-d, got shape ()")
     cdef int index = axis_index(function, axis, dims.ndim)
-    if dims.lengths[index] >> 20:
+    if dims.lengths[index] >= MANY:
         require_memory(function, dims.lengths[index], 0)
     return index
 

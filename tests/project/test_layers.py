@@ -16,8 +16,7 @@ MAY_IMPORT = {
     "_version": set(),
     "_backend": set(),
     "_rules": set(),
-    "_reference_sums": _BASE,
-    "_reference": _BASE | {"_reference_sums"},
+    "_reference": _BASE,
     "_cpu": _BASE,
     "_cuda": _BASE,
     "_config": _BASE | {"_cpu"},
@@ -77,8 +76,7 @@ def import_graph(package):
 
 
 def layer_of(module):
-    """A module such as `_reference_sums` belongs to `_reference`."""
-    return re.match(r"__\w+|_?[a-z]+", module.split(".")[:2][-1])[0]
+    return module.split(".")[:2][-1]
 
 
 def upward_imports(graph):

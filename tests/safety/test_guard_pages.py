@@ -55,7 +55,9 @@ class Fence:
             print(case, flush=True)
             for self.at_end in (False, True):
                 self.taken = 0
-                args, out = cases.mapped(self, (case.args, cases.mapped(unlike, case.expected)))
+                expected = case.expected
+                expected = np.asarray(expected) if isinstance(expected, np.generic) else expected
+                args, out = cases.mapped(self, (case.args, cases.mapped(unlike, expected)))
                 for isa in ISAS:
                     _blocks.use_isa(isa)
                     for forced in (False, True):

@@ -62,7 +62,7 @@ def workloads(size):
     yield call("diagonal", x.reshape(-1, 2, 2), 0, 1, 2, copy=True)
     yield call("Mask.compare", x, "<", y)
     yield call("Mask.compare", x, "<", 0.5)
-    yield call("where", mask[:, :250], x[:, :250], wide.astype("f8"))
+    yield call("where", mask[:, :250], x[:, :250], np.ones(250))
     yield call("where", mask[:, :500], x.view(">i2"), x.view("i2"))
     yield call("stack", [x.view("i1"), y], -1)
     yield call("concatenate", [x.view("i1"), y])
@@ -154,8 +154,7 @@ def test_a_result_beyond_the_cap_is_a_memory_error():
 def failures_as_room_grows():
     """Give each call more room until it succeeds, so that each of its allocations fails once."""
     px.set_num_threads(1)
-    # NumPy 2.4's own ufuncs crash when they cannot allocate the buffer for a cast.
-    calls = [case for case in workloads(400_000, with_casts=False) if "out" not in case.kwargs]
+    calls = [case for case in workloads(400_000) if "out" not in case.kwargs]
     calls.append(call("stack", [np.ones(2, "u1")] * 5000))
     failures = 0
     for case in calls:
