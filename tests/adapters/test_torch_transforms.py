@@ -266,7 +266,6 @@ def test_compile_sees_a_write_through_out():
     assert torch.compile(doubled, backend="aot_eager")(torch.ones(3)).tolist() == [8, 3, 8]
 
 
-@pytest.mark.slow
 @pytest.mark.usefixtures("_fresh_compiler")
 def test_compile_does_not_freeze_a_mask():
     def step(x, given, array):
@@ -288,6 +287,19 @@ def test_one_graph_with_dynamic_shapes(name, backend):
     compiled = torch.compile(module, backend=backend, fullgraph=True, dynamic=True)
     for own in (mask, mask.flip(0)):
         same(with_gradients(compiled, own, data), with_gradients(module, own, data))
+
+
+@pytest.mark.skipif(torch.__version__ < "2.13", reason="it may not trace the operators of a class")
+@pytest.mark.usefixtures("_fresh_compiler")
+def test_masks_in_one_graph():
+    def step(x):
+        finite = px.Mask.isfinite(x) | px.Mask.isnan(x)
+        mask = (finite & px.Mask.between(x, -2, 3) | px.Mask(x > 3)).reshape(-1)
+        return px.masked_mean(x.flatten(), mask), mask.compress(x.flatten()), mask.ndim, mask.size
+
+    x = torch.tensor([[1.0, np.nan, -3], [np.inf, 2, 4]]).clamp(max=9)
+    same(torch.compile(step, backend="eager", fullgraph=True)(x), step(x))
+    assert type(torch.compile(lambda x: px.Mask(x > 0), backend="eager")(x)) is px.Mask
 
 
 @pytest.mark.usefixtures("_fresh_compiler")

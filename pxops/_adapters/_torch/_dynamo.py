@@ -25,7 +25,9 @@ def traced(operation: Operation, arguments: list[Any]) -> Any:
     operands = [value.truth if isinstance(value, GraphMask) else value for value in arguments]
     items = [item for v in operands for item in (v if isinstance(v, (list, tuple)) else (v,))]
     tensors, key = [item for item in items if isinstance(item, Tensor)], operation.key
-    if not tensors or any(isinstance(item, MaskBase) for item in items):
+    # After a break in the graph, the compiler may leave this function to the interpreter.
+    is_compiled = torch.compiler.is_dynamo_compiling()
+    if not (is_compiled and tensors) or any(isinstance(item, MaskBase) for item in items):
         return _untraced(operation.serve, *operands)
     is_sized = operation.size_at is not None and arguments[operation.size_at] is not None
     breaks = key in _COUNTING and not is_sized and not _captures_counts()

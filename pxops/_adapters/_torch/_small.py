@@ -115,7 +115,10 @@ def run(operation: Operation, arguments: list[Any]) -> Any:
 
 def _truth(mask: Any, is_kept: bool = False) -> Tensor:
     if type(mask) is Tensor:
-        return mask.bool() if mask.dtype is not torch.bool else mask.clone() if is_kept else mask
+        if mask.dtype is not torch.bool:
+            return mask.bool()
+        # On a GPU this copy is quicker than `clone`.
+        return (mask & mask if mask.is_cuda else mask.clone()) if is_kept else mask
     bits = mask._bits
     return bits.tensors()[0] if type(bits) is TensorBits else torch.from_numpy(np.asarray(mask))
 
