@@ -52,6 +52,8 @@ def cupy():
         ),
         "masked_select_grad": spread,
         "masked_scatter_grad": lambda x, mask, source, grad: (cp.where(mask, 0, grad), grad[mask]),
+        "masked_sum": lambda x, mask: cp.where(mask, x, 0).sum(),
+        "masked_mean": lambda x, mask: cp.where(mask, x, 0).sum(0) / mask.sum(0, cp.float32),
         "compress": cp.compress,
         "compress_grad": lambda mask, points, grad, axis: spread(points, mask, grad),
         "nonzero": cp.nonzero,
