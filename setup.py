@@ -20,7 +20,7 @@ SANITIZE = os.environ.get("PXOPS_SANITIZE", "0") not in ("", "0")
 CPU = Path("pxops/_cpu")
 # The other modules reach the C core through this one's table.
 C_CORE = {"_blocks": sorted(path.as_posix() for path in Path("src_c").glob("*.c"))}
-GNU_FLAGS = ("-O3", "-g0")
+GNU_FLAGS = ("-O3", "-g0", "-fno-plt")
 MSVC_FLAGS = ("/O2", "/std:c11")
 OPENMP_PROBE = "#include <omp.h>\nint main(void) { return omp_get_max_threads() < 1; }\n"
 

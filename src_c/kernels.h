@@ -18,21 +18,14 @@ typedef struct {
 typedef enum { PX_LESS, PX_AT_MOST, PX_EQUAL, PX_UNEQUAL } px_relation;
 typedef enum { PX_SIGNED, PX_UNSIGNED, PX_FLOAT } px_numbers;
 
-/* What a sum adds. Totals are wrapping 64-bit integers, timedelta64, double or long double. */
+/* What a sum adds. Totals are wrapping 64-bit integers, timedelta64, double or long double; only
+ * those of PX_BYTE are bytes. */
+// clang-format off
 typedef enum {
-    PX_I8,
-    PX_I16,
-    PX_I32,
-    PX_U8,
-    PX_U16,
-    PX_U32,
-    PX_U64,
-    PX_TIME,
-    PX_F32,
-    PX_F64,
-    PX_LONG,
+    PX_I8, PX_I16, PX_I32, PX_U8, PX_U16, PX_U32, PX_U64, PX_TIME, PX_F32, PX_F64, PX_LONG, PX_BYTE,
     PX_TERMS
 } px_term;
+// clang-format on
 
 /* The flat indices that `unravel` takes are below this. */
 #define PX_UNRAVEL_LIMIT 16384
@@ -68,9 +61,11 @@ typedef struct {
 
     /* Adds dense rows, `stride` bytes apart, to aligned totals that lie `down` bytes apart: a total
      * for each column if `across`, else one. The order of the additions is the same in each table.
+     * A call has at most 16384 terms for one integer total, and asks for the memory `ahead` bytes
+     * from each term.
      */
     void (*add[PX_TERMS])(char *totals, ptrdiff_t down, int across, const char *terms,
-                          ptrdiff_t stride, size_t rows, size_t columns);
+                          ptrdiff_t stride, size_t rows, size_t columns, ptrdiff_t ahead);
 
     /* Reverses each `unit` of 2, 4 or 8 bytes. `out` may be exactly `source`. */
     void (*swap)(char *out, const char *source, size_t unit, size_t bytes);

@@ -1,70 +1,84 @@
 /* Plain loops that the compiler vectorises for each instruction set: adding, and swapping bytes. */
 
-/* Independent partial sums of a row hide the latency of an addition. */
-#define PARTIALS 16
-
 #define PLUS(a, b) ((a) + (b))
 #define PLUS_TIME(a, b)                                                                            \
     ((a) == INT64_MIN || (b) == INT64_MIN ? INT64_MIN : (int64_t)((uint64_t)(a) + (uint64_t)(b)))
 
-#define DEFINE_ADD(name, Term, Total, plus)                                                        \
-    PX_INLINE Total name##_at(const char *terms, size_t i) {                                       \
+/* Terms are taken so many at a time. Adding reads only the cache, so it asks for the next
+ * block meanwhile. */
+#define STRETCH 128
+
+/* A row of floats has 16 partial sums, which hide the latency of an addition. */
+#define DEFINE_ADD(name, Term, Partial, PARTIALS, Total, plus)                                     \
+    PX_INLINE Partial name##_at(const char *terms, size_t i) {                                     \
         Term term;                                                                                 \
         memcpy(&term, terms + i * sizeof term, sizeof term);                                       \
-        return (Total)term;                                                                        \
+        return (Partial)term;                                                                      \
     }                                                                                              \
     PX_INLINE Total name##_plus(Total a, Total b) {                                                \
-        return plus(a, b);                                                                         \
+        return (Total)plus(a, b);                                                                  \
     }                                                                                              \
-    PX_INLINE Total name##_pair(const char *terms, ptrdiff_t stride, size_t i) {                   \
-        return name##_plus(name##_at(terms, i), name##_at(terms + stride, i));                     \
-    }                                                                                              \
-    PX_INLINE Total name##_row(const char *terms, size_t n) {                                      \
-        Total partial[PARTIALS] = {0}, total = 0;                                                  \
+    PX_INLINE Total name##_row(const char *terms, size_t n, ptrdiff_t ahead) {                     \
+        const size_t step = PARTIALS > 1 ? PARTIALS : STRETCH;                                     \
+        Partial partial[PARTIALS] = {0};                                                           \
+        Total total = 0;                                                                           \
         size_t i = 0;                                                                              \
-        for (; i + PARTIALS <= n; i += PARTIALS)                                                   \
-            for (size_t lane = 0; lane < PARTIALS; lane++)                                         \
-                partial[lane] = name##_plus(partial[lane], name##_at(terms, i + lane));            \
+        for (; i + step <= n; i += step) {                                                         \
+            for (size_t at = 0; at < step * sizeof(Term); at += 64)                                \
+                px_prefetch(terms + i * sizeof(Term) + at, ahead);                                 \
+            for (size_t j = 0; j < step; j++)                                                      \
+                partial[j % PARTIALS] =                                                            \
+                    (Partial)plus(partial[j % PARTIALS], name##_at(terms, i + j));                 \
+        }                                                                                          \
         for (size_t lane = 0; i && lane < PARTIALS; lane++)                                        \
-            total = name##_plus(total, partial[lane]);                                             \
+            total = name##_plus(total, (Total)partial[lane]);                                      \
         for (; i < n; i++)                                                                         \
-            total = name##_plus(total, name##_at(terms, i));                                       \
+            total = name##_plus(total, (Total)name##_at(terms, i));                                \
         return total;                                                                              \
     }                                                                                              \
+    PX_INLINE void name##_rows(Total *restrict out, const char *terms, ptrdiff_t stride,           \
+                               size_t rows, size_t first, size_t end) {                            \
+        for (size_t i = first; i < end; i++) {                                                     \
+            Partial sum = name##_at(terms, i);                                                     \
+            for (size_t row = 1; row < rows; row++)                                                \
+                sum = (Partial)plus(sum, name##_at(terms + (ptrdiff_t)row * stride, i));           \
+            out[i] = name##_plus(out[i], (Total)sum);                                              \
+        }                                                                                          \
+    }                                                                                              \
     static void name(char *totals, ptrdiff_t down, int across, const char *terms,                  \
-                     ptrdiff_t stride, size_t rows, size_t columns) {                              \
-        for (size_t row = 0; row < rows; row++) {                                                  \
-            Total *restrict out = (Total *)(totals + (ptrdiff_t)row * down);                       \
+                     ptrdiff_t stride, size_t rows, size_t columns, ptrdiff_t ahead) {             \
+        for (size_t row = 0, count; row < rows; row += count) {                                    \
+            Total *out = (Total *)(totals + (ptrdiff_t)row * down);                                \
             const char *own = terms + (ptrdiff_t)row * stride;                                     \
-            if (!across) {                                                                         \
-                *out = name##_plus(*out, name##_row(own, columns));                                \
-            } else if (!down && row + 4 <= rows) {                                                 \
-                for (size_t i = 0; i < columns; i++)                                               \
-                    out[i] = name##_plus(out[i],                                                   \
-                                         name##_plus(name##_pair(own, stride, i),                  \
-                                                     name##_pair(own + 2 * stride, stride, i)));   \
-                row += 3;                                                                          \
-            } else {                                                                               \
-                for (size_t i = 0; i < columns; i++)                                               \
-                    out[i] = name##_plus(out[i], name##_at(own, i));                               \
+            count = across && !down && row + 4 <= rows ? 4 : 1;                                    \
+            if (!across)                                                                           \
+                *out = name##_plus(*out, name##_row(own, columns, ahead));                         \
+            for (size_t i = 0, end; across && i < columns; i = end) {                              \
+                end = px_min(i + STRETCH, columns);                                                \
+                for (size_t line = 0; ahead && line < count; line++)                               \
+                    px_prefetch_run(own + (ptrdiff_t)line * stride + i * sizeof(Term), ahead,      \
+                                    (end - i) * sizeof(Term));                                     \
+                count == 4 ? name##_rows(out, own, stride, 4, i, end)                              \
+                           : name##_rows(out, own, stride, 1, i, end);                             \
             }                                                                                      \
         }                                                                                          \
     }
 
-DEFINE_ADD(add_i8, int8_t, uint64_t, PLUS)
-DEFINE_ADD(add_i16, int16_t, uint64_t, PLUS)
-DEFINE_ADD(add_i32, int32_t, uint64_t, PLUS)
-DEFINE_ADD(add_u8, uint8_t, uint64_t, PLUS)
-DEFINE_ADD(add_u16, uint16_t, uint64_t, PLUS)
-DEFINE_ADD(add_u32, uint32_t, uint64_t, PLUS)
-DEFINE_ADD(add_u64, uint64_t, uint64_t, PLUS)
-DEFINE_ADD(add_time, int64_t, int64_t, PLUS_TIME)
-DEFINE_ADD(add_f32, float, double, PLUS)
-DEFINE_ADD(add_f64, double, double, PLUS)
-DEFINE_ADD(add_long, long double, long double, PLUS)
+DEFINE_ADD(add_i8, int8_t, int32_t, 1, uint64_t, PLUS)
+DEFINE_ADD(add_i16, int16_t, int32_t, 1, uint64_t, PLUS)
+DEFINE_ADD(add_i32, int32_t, int64_t, 1, uint64_t, PLUS)
+DEFINE_ADD(add_u8, uint8_t, uint32_t, 1, uint64_t, PLUS)
+DEFINE_ADD(add_u16, uint16_t, uint32_t, 1, uint64_t, PLUS)
+DEFINE_ADD(add_u32, uint32_t, uint64_t, 1, uint64_t, PLUS)
+DEFINE_ADD(add_u64, uint64_t, uint64_t, 1, uint64_t, PLUS)
+DEFINE_ADD(add_time, int64_t, int64_t, 1, int64_t, PLUS_TIME)
+DEFINE_ADD(add_f32, float, double, 16, double, PLUS)
+DEFINE_ADD(add_f64, double, double, 16, double, PLUS)
+DEFINE_ADD(add_long, long double, long double, 1, long double, PLUS)
+DEFINE_ADD(add_byte, uint8_t, uint8_t, 1, uint8_t, PLUS)
 #define ADDERS                                                                                     \
-    {add_i8,  add_i16,  add_i32, add_u8,  add_u16, add_u32,                                        \
-     add_u64, add_time, add_f32, add_f64, add_long}
+    {add_i8,  add_i16,  add_i32, add_u8,  add_u16,  add_u32,                                       \
+     add_u64, add_time, add_f32, add_f64, add_long, add_byte}
 
 PX_INLINE void swap_run(char *out, const char *source, size_t unit, size_t bytes) {
     char own[32], swapped[32];

@@ -38,14 +38,10 @@ class Linear:
         self.operation, self.template = operation, list(arguments)
         for place in operation.read_at:
             self.template[place] = None
-        self.like = [
-            SimpleNamespace(
-                shape=tuple(
-                    np.shape(a) if isinstance(a, (list, tuple)) else getattr(a, "shape", ())
-                )
-            )
-            for a in data
+        shapes = [
+            np.shape(a) if type(a) in (list, tuple) else getattr(a, "shape", ()) for a in data
         ]
+        self.like = [SimpleNamespace(shape=tuple(shape)) for shape in shapes]
 
     def arguments(self, mask: Any, data: Sequence[Any]) -> list[Any]:
         operation, values = self.operation, self.template.copy()

@@ -101,6 +101,8 @@ cdef struct Target:
     # Whether the typed loop does the blocks, and not a vector step.
     bint is_looped
     bint is_sum, streams, needs_gil
+    # A dense input of a sum, whose next block is asked for while this one is added.
+    const Layout* ahead
     int member
     void* sum
     Layout layout
@@ -242,6 +244,11 @@ cdef inline Py_ssize_t one_block(ndarray array) noexcept:
         size *= array.shape[axis]
     cdef bint is_dense = cnp.PyArray_IS_C_CONTIGUOUS(array)
     return size if size <= ONE_BLOCK and is_dense and not _team.is_forced else 0
+
+
+cdef inline bint repays_views(Py_ssize_t size) noexcept:
+    """Making a kernel's memoryviews takes as long as gathering a few hundred elements."""
+    return size > 1024 or _team.is_forced
 
 
 cdef inline bint is_view_of(ndarray array, ndarray out) noexcept:

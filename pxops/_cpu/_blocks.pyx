@@ -16,13 +16,13 @@ from pxops._cpu._team cimport (
     buffer, end_turn, fetch_add, grain_for, populate, run, run_turns,
 )
 from pxops._cpu.core cimport (
-    PX_AT_MOST, PX_EQUAL, PX_F32, PX_F64, PX_FLOAT, PX_I8, PX_LESS, PX_LONG, PX_MAX_ISAS, PX_SIGNED,
-    PX_TIME, PX_U8, PX_U64, PX_UNEQUAL, PX_UNSIGNED, Numbers, Relation, bool8, complex128, element,
-    float16, float32, float64, int8, int16, int32, int64, is_kernel_width, low_bits, lowest_bit,
-    px_available_kernels, uint8, uint16, uint32, uint64, width_index, word_at,
+    PX_AT_MOST, PX_BYTE, PX_EQUAL, PX_F32, PX_F64, PX_FLOAT, PX_I8, PX_LESS, PX_LONG, PX_MAX_ISAS,
+    PX_SIGNED, PX_TIME, PX_U8, PX_U64, PX_UNEQUAL, PX_UNSIGNED, Numbers, Relation, bool8,
+    complex128, element, float16, float32, float64, int8, int16, int32, int64, is_kernel_width,
+    low_bits, lowest_bit, px_available_kernels, uint8, uint16, uint32, uint64, width_index, word_at,
 )
 from pxops._rules._compiled cimport (
-    BFLOAT, BOOL, COMPLEX, FLOAT, HALF, OPAQUE, PREFAULTED_BYTES, SIGNED, UNSIGNED, compact,
+    bare, BFLOAT, BOOL, COMPLEX, FLOAT, HALF, OPAQUE, PREFAULTED_BYTES, SIGNED, UNSIGNED, compact,
     kind_of, native, new_array, result_type, shape_of, size_of,
 )
 

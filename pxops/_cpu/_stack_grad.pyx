@@ -12,8 +12,8 @@ from numpy cimport ndarray, npy_intp
 cimport pxops._cpu._team as _team
 from pxops._cpu._blocks cimport (
     MEMBERS, Cast, Layout, Plane, Traversal, add_axis, begin_layout, buffer_for_width, copy,
-    copy_plane, exported, in_memory_order, kernels, member_for, moved, plan_cast, report_errors,
-    transfer,
+    copy_plane, exported, in_memory_order, kernels, member_for, moved, plan_cast, repays_views,
+    report_errors, transfer,
 )
 from pxops._cpu._team cimport (
     BLOCK_BYTES, Block, Kernel, Team, Work, advance, grain_for, next_turn, run,
@@ -77,7 +77,6 @@ cdef inline void _split(const Split* job, Block* block, element[:, :] whole) noe
     cdef Py_ssize_t top, rows, left, right, start, n, row, column
     cdef const Piece* piece
     cdef Plane own
-    cdef element* place
     while advance(block, block.end):
         top, left = block.first // job.columns, block.first % job.columns
         rows = 0 if left else block.n // job.columns
@@ -101,22 +100,30 @@ cdef inline void _split(const Split* job, Block* block, element[:, :] whole) noe
                 _copy_runs(job, moved(job.whole, top, start), own, rows, n)
             elif n < min(rows, 8):
                 for column in range(n):
-                    for row in range(rows):
-                        place = <element*>moved(own, row, column).data
-                        _move(job.joins, &whole[top + row, start + column], place)
+                    _move(job.joins, whole, top, start + column, 1, moved(own, 0, column), rows)
             else:
                 for row in range(rows):
-                    for column in range(n):
-                        place = <element*>moved(own, row, column).data
-                        _move(job.joins, &whole[top + row, start + column], place)
+                    _move(job.joins, whole, top + row, start, 0, moved(own, row, 0), n)
             piece += 1
 
 
-cdef inline void _move(bint joins, element* in_whole, element* in_piece) noexcept nogil:
+cdef inline void _move(
+    bint joins,
+    element[:, :] whole,
+    Py_ssize_t row,
+    Py_ssize_t column,
+    Py_ssize_t down,
+    Plane piece,
+    Py_ssize_t n,
+) noexcept nogil:
+    """Between a piece and the whole from that place on: `down` a column, or else along a row."""
+    cdef Py_ssize_t step = piece.down if down else piece.across, across = 1 - down, i
     if joins:
-        in_whole[0] = in_piece[0]
+        for i in range(n):
+            whole[row + i * down, column + i * across] = (<element*>(piece.data + i * step))[0]
     else:
-        in_piece[0] = in_whole[0]
+        for i in range(n):
+            (<element*>(piece.data + i * step))[0] = whole[row + i * down, column + i * across]
 
 
 cdef Kernel[MEMBERS] KERNELS = [
@@ -270,6 +277,8 @@ cdef bint _suits_loop(const Split* job, const Piece* piece) noexcept:
     """Dense runs, broadcasts and transposes have vector steps, as have narrow elements."""
     cdef Py_ssize_t width = job.width
     if piece.cast.is_needed or not is_kernel_width(width):
+        return False
+    if kernels.gather and not repays_views(job.rows * job.columns):
         return False
     if piece.columns == 1:
         return job.rows > 1 and (width >= 4 or not kernels.gather)

@@ -5,6 +5,7 @@ import numpy as np
 cimport numpy as cnp
 from cython.parallel cimport prange, threadid
 from libc.stdint cimport uint64_t
+from libc.string cimport memcmp
 from numpy cimport dtype as DType, ndarray
 
 from pxops._cpu._blocks cimport (
@@ -21,7 +22,7 @@ from pxops._cpu.core cimport (
     bool8, complex64, complex128, element, float16, float32, float64, int32, int64, Operand,
     is_kernel_width, width_index,
 )
-from pxops._rules._compiled cimport size_of
+from pxops._rules._compiled cimport bare, size_of
 
 cnp.import_array()
 
@@ -67,7 +68,8 @@ cdef inline void _choose(
     const Where* job, Block* block, const element[:] x, const element[:] y, element[:] out
 ) noexcept nogil:
     cdef const uint64_t* bits = NULL
-    cdef Py_ssize_t in_x, in_y, in_out, i
+    cdef Py_ssize_t in_x, in_y, in_out, start, end, i
+    cdef uint64_t word
     # Indexing a pair has no branch, where a conditional has one that is missed half the time.
     cdef element[2] sides
     while next_block(&job.target, block):
@@ -81,9 +83,18 @@ cdef inline void _choose(
         in_x = staged(&job.x, block.first, block.n, block)
         in_y = staged(&job.y, block.first, block.n, block)
         in_out = index_in(&job.target, block.first, block)
-        for i in range(block.n):
-            sides[0], sides[1] = y[in_y + i], x[in_x + i]
-            out[in_out + i] = sides[bits[i >> 6] >> (i & 63) & 1]
+        for start in range(0, block.n, 64):
+            word, end = bits[start >> 6], min(start + 64, block.n)
+            if word == 0:
+                for i in range(start, end):
+                    out[in_out + i] = y[in_y + i]
+            elif ~word == 0:
+                for i in range(start, end):
+                    out[in_out + i] = x[in_x + i]
+            else:
+                for i in range(start, end):
+                    sides[0], sides[1] = y[in_y + i], x[in_x + i]
+                    out[in_out + i], word = sides[word & 1], word >> 1
         deliver_line(&job.target, block)
 
 
@@ -191,6 +202,7 @@ def blend(condition, ndarray x, ndarray y, shape, ndarray out not None, /):
     cdef uint64_t[REPEATED_WORDS] one_x, one_y
     cdef uint64_t[ONE_BLOCK >> 6] spare
     cdef Py_ssize_t n = one_block(out), size = size_of(shape)
+    condition = bare(condition)
     if 0 < n == size and kernels.blend[0] != NULL:
         a, b = dense_operand(x, out, n, one_x), dense_operand(y, out, n, one_y)
         bits = dense_bits(condition, n, spare) if a.data and b.data else NULL
@@ -201,9 +213,12 @@ def blend(condition, ndarray x, ndarray y, shape, ndarray out not None, /):
     if size != size_of(out):
         _sum(condition, x, y, shape, out, None, 1)
         return
-    in_memory_order(&order, shape, out)
+    # With two inputs in one order, it is less work to transpose the result.
+    cdef bint follows_x = x is not None and y is not None and size_of(x) == size == size_of(y)
+    follows_x = follows_x and x.ndim == y.ndim > 1 and not memcmp(x.strides, y.strides, 8 * x.ndim)
+    in_memory_order(&order, shape, x if follows_x else out)
     condition, tiling.part, tiling.is_tiled = prepared(condition, &order, True), 0, False
-    plan_tiles(&tiling, &order, x)
+    plan_tiles(&tiling, &order, out if follows_x else x)
     plan_tiles(&tiling, &order, y)
     if type(condition) is not HostMask:
         plan_tiles(&tiling, &order, <ndarray>condition)
@@ -212,10 +227,11 @@ def blend(condition, ndarray x, ndarray y, shape, ndarray out not None, /):
 
 
 def total(condition, ndarray x not None, shape, ndarray out, ndarray counts=None, repeats=1, /):
-    _sum(condition, x, None, shape, out, counts, repeats)
+    _sum(bare(condition), x, None, shape, out, counts, repeats)
 
 
 def count(condition, ndarray out, /):
+    condition = bare(condition)
     if out is None:
         return as_count(count_all(condition))
     if size_of(out) == 1:

@@ -20,7 +20,7 @@ cdef extern from "kernels.h" nogil:
         PX_SIGNED, PX_UNSIGNED, PX_FLOAT
 
     ctypedef enum Term "px_term":
-        PX_I8, PX_U8, PX_U64, PX_TIME, PX_F32, PX_F64, PX_LONG
+        PX_I8, PX_U8, PX_U64, PX_TIME, PX_F32, PX_F64, PX_LONG, PX_BYTE
 
     ctypedef struct Kernels "px_kernels":
         const char* name
@@ -42,8 +42,8 @@ cdef extern from "kernels.h" nogil:
         void (*blend_rows)(
             char*, const uint64_t*, const char*, const char*, size_t, size_t
         ) noexcept nogil
-        void (*add[11])(
-            char*, ptrdiff_t, bint, const char*, ptrdiff_t, size_t, size_t
+        void (*add[12])(
+            char*, ptrdiff_t, bint, const char*, ptrdiff_t, size_t, size_t, ptrdiff_t
         ) noexcept nogil
         void (*swap)(char*, const char*, size_t, size_t) noexcept nogil
         void (*interleave[5])(char*, ptrdiff_t, char**, size_t, size_t) noexcept nogil

@@ -135,8 +135,8 @@ cdef HostMask _in_c_order(HostMask mask, tuple shape):
 
 
 cpdef HostMask pack(condition, bint is_whole=False):
-    if type(condition) is HostMask:
-        return <HostMask>condition
+    if type(condition) is not ndarray:
+        return <HostMask?>bare(condition)
     cdef Py_ssize_t n = one_block(<ndarray?>condition)
     if n:
         mask = _unwritten(shape_of(condition), n)
@@ -177,12 +177,12 @@ cdef void _make_combined(const Combination* both, uint64_t* words, Block* block)
     _combine_words(both.operator, words, bits_of(&both.left, block), right, block.n)
 
 
-def combine(str operator, HostMask left not None, HostMask right not None, shape, /):
+def combine(str operator, left, right, shape, /):
     cdef Combination both
     cdef Traversal order
     in_c_order(&order, shape)
     both.operator = ord(operator)
-    left, right = select(&both.left, left, &order), select(&both.right, right, &order)
+    left, right = select(&both.left, pack(left), &order), select(&both.right, pack(right), &order)
     work = _reading(order.size, BLOCK_BYTES, 0.375)
     return _packed(<MakeBits>_make_combined, &both, shape_of(shape), work)
 
@@ -206,7 +206,8 @@ def from_bytes(ndarray array not None, tuple shape, /):
     return _copied(cnp.PyArray_BYTES(dense), cnp.PyArray_SIZE(dense), shape)
 
 
-def to_bytes(HostMask mask not None, /):
+def to_bytes(bits, /):
+    cdef HostMask mask = pack(bits)
     cdef npy_intp length = (mask.size + 7) // 8
     cdef ndarray out = new_array(1, &length, UINT8)
     memcpy(cnp.PyArray_BYTES(out), mask.bits.words, length)

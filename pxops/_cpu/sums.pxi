@@ -104,18 +104,29 @@ cdef bint next_in_sum(const Target* target, Block* block) noexcept nogil:
     return advance(block, target.length)
 
 
+cdef struct Addition:
+    const Sum* plan
+    # From a term to the memory that is asked for as it is added.
+    Py_ssize_t ahead
+
+
 cdef void _add_block(const Target* target, Block* block, const char* values) noexcept nogil:
     cdef const Sum* plan = <Sum*>target.sum
     cdef Py_ssize_t reals = plan.reals, first = block.first * reals, n = block.n * reals
     cdef size_t before = _task(plan, block.task).first_result * reals * plan.real_bytes
     totals = <char*>(<size_t>buffer(block, SECOND) - before)
-    walk(&target.layout, totals, first, n, values, target.width // reals, _add, plan)
+    cdef Addition addition = Addition(plan, 0)
+    if target.ahead:
+        next_values = <size_t>target.ahead.data + (block.first + block.n) * target.width
+        addition.ahead = next_values - <size_t>values
+    walk(&target.layout, totals, first, n, values, target.width // reals, _add, &addition)
 
 
 cdef void _add(
     Plane sums, Plane terms, Py_ssize_t rows, Py_ssize_t columns, const void* context
 ) noexcept nogil:
-    cdef const Sum* plan = <Sum*>context
+    cdef const Sum* plan = (<Addition*>context).plan
+    cdef Py_ssize_t ahead = (<Addition*>context).ahead
     cdef long double[FOLDED] folded
     cdef Py_ssize_t times = FOLDED // columns, done = 0
     add, width = kernels.add[plan.term], plan.real_bytes
@@ -124,11 +135,11 @@ cdef void _add(
             memset(folded, 0, times * columns * width)
             done = rows - rows % times
             stride = times * terms.down
-            add(<char*>folded, 0, True, terms.data, stride, done // times, times * columns)
+            add(<char*>folded, 0, True, terms.data, stride, done // times, times * columns, ahead)
             add_totals = kernels.add[plan.total]
-            add_totals(sums.data, 0, True, <char*>folded, columns * width, times, columns)
+            add_totals(sums.data, 0, True, <char*>folded, columns * width, times, columns, 0)
     rest = moved(terms, done, 0).data
-    add(sums.data, sums.down, sums.across != 0, rest, terms.down, rows - done, columns)
+    add(sums.data, sums.down, sums.across != 0, rest, terms.down, rows - done, columns, ahead)
 
 
 cdef void _end_task(const Sum* plan, Task task, Block* block) noexcept nogil:
@@ -146,7 +157,7 @@ cdef void _round_parts(const Sum* plan, Block* block) noexcept nogil:
         totals = <char*>memset(buffer(block, SECOND), 0, block.n * width)
         if plan.parts:
             own, add = plan.totals + block.first * width, kernels.add[plan.total]
-            add(totals, 0, True, own, plan.part_bytes, plan.parts, block.n * plan.reals)
+            add(totals, 0, True, own, plan.part_bytes, plan.parts, block.n * plan.reals, 0)
         _round(plan, block.first, block.n, block)
 
 
@@ -191,7 +202,7 @@ cdef inline double _quotient(double total, double count) noexcept nogil:
     return (total if count else NAN) / count
 
 
-cdef DType _plan_terms(Sum* plan, DType terms):
+cdef DType _plan_terms(Sum* plan, DType terms, DType result):
     """Returns the dtype of the totals."""
     plan.reals = 2 if terms.kind == b"c" else 1
     cdef Py_ssize_t width = terms.itemsize // plan.reals
@@ -200,6 +211,9 @@ cdef DType _plan_terms(Sum* plan, DType terms):
         plan.term = PX_F32 if width == 4 else PX_F64 if width == 8 else PX_LONG
         plan.total = max(plan.term, <int>PX_F64)
         return result_type(terms, FLOAT64)
+    if terms is UINT8 and result is UINT8:
+        plan.term, plan.total, plan.real_bytes = PX_BYTE, PX_BYTE, 1
+        return UINT8
     if terms.kind == b"m":
         plan.term = plan.total = PX_TIME
         return terms
@@ -262,7 +276,7 @@ cdef int sum_up(
         own = order.axis[index] - (order.ndim - out.ndim)
         kept.shape[index] = out.shape[own] if own >= 0 else 1
     plan.divides, plan.repeats = counts is not None, repeats
-    totals_dtype = _plan_terms(&plan, <DType>target.dtype)
+    totals_dtype = _plan_terms(&plan, <DType>target.dtype, out.descr)
     plan.parts, plan.part_bytes = 0, kept.size * plan.reals * plan.real_bytes
     if plan.divides:
         begin_target(&plan.rounded, FLOAT64, False)

@@ -46,6 +46,7 @@ cdef void begin_target(Target* target, DType dtype, bint is_sum) noexcept:
     target.member = member_for(target.width, kind_of(dtype))
     target.traffic, target.row, target.is_sum, target.is_unbuffered = 0, 0, is_sum, True
     target.is_looped = target.streams = target.needs_gil = False
+    target.ahead = NULL
 
 
 cdef object reads(Target* target, Input* source, DType dtype, Slot slot):
@@ -57,6 +58,8 @@ cdef object reads(Target* target, Input* source, DType dtype, Slot slot):
     if source.is_repeated:
         _repeated(source.repeated, layout.data, layout.width, layout.axes[0].length)
         return None
+    if is_plain and is_dense(layout):
+        target.ahead = layout
     target.traffic += layout.width
     target.is_unbuffered &= is_dense(layout) and not source.cast.is_needed
     target.is_looped |= is_plain and suits_loop(layout)

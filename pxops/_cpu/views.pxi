@@ -20,7 +20,7 @@ cdef int member_for(Py_ssize_t width, Kind kind) noexcept:
 
 cdef bint suits_loop(const Layout* layout) noexcept:
     """Whether a typed loop should take it where it lies. Vectors gather narrow elements faster."""
-    if layout.ndim > 1 or layout.width < 4:
+    if layout.ndim > 1 or layout.width < 4 or not repays_views(layout.axes[0].length):
         return False
     return layout.axes[0].stride not in (0, layout.width)
 

@@ -32,6 +32,10 @@ cdef class PackedMask:
     cdef Py_ssize_t host_count
 
 
+cdef class MaskBase:
+    cdef public PackedMask _bits
+
+
 cdef class Diagonal:
     cdef readonly tuple shape
     cdef readonly object offset
@@ -48,6 +52,10 @@ cdef ndarray new_array(int ndim, const npy_intp* shape, DType dtype, const npy_i
 cdef ndarray new_zeros(int ndim, const npy_intp* shape, DType dtype)
 cdef ndarray new_view(ndarray array, int ndim, npy_intp* shape, npy_intp* strides, npy_intp offset)
 cpdef compact(array)
+
+
+cdef inline object bare(condition):
+    return (<MaskBase>condition)._bits if isinstance(condition, MaskBase) else condition
 
 
 cdef inline int read_dims(Dims* dims, shaped) except -1:

@@ -4,7 +4,6 @@ A rule's first argument names the function in its errors. A `shaped` argument is
 a Python number, or anything that has a shape, which spares the making of a tuple.
 """
 
-import os
 import sys
 from itertools import combinations, islice
 from types import SimpleNamespace
@@ -22,7 +21,7 @@ from cpython.pyport cimport PY_SSIZE_T_MAX
 from cpython.ref cimport Py_INCREF, PyObject, PyTypeObject
 from cpython.tuple cimport PyTuple_New, PyTuple_SET_ITEM
 from libc.math cimport isfinite
-from libc.stdlib cimport llabs
+from libc.stdlib cimport getenv, llabs
 from libc.string cimport memset, strstr
 
 cnp.import_array()

@@ -39,9 +39,7 @@ cdef class PackedMask:
 
 
 cdef class MaskBase:
-    """What the layers below `Mask` need of it."""
-
-    cdef public PackedMask _bits
+    """What the layers below `Mask` need of it. On the host, it stands for its bits anywhere."""
 
 
 def mask_of(cls, PackedMask bits not None):

@@ -37,14 +37,20 @@ cdef bint _is_plain_setting(value) noexcept:
     return True
 
 
+cdef inline bint _is_on_host(PackedMask bits) noexcept:
+    return bits is not None and bits.adapter is None
+
+
 cdef inline bint _is_operand(Role role, value) noexcept:
     """Whether it is on the host, and conversion would leave it as it is."""
     if role == SETTING:
         return _is_plain_setting(value)
     if role == OUT:
-        return value is None
+        return value is None or _is_kernel_array(value)
     if role == MASK or role == SEARCHED:
-        return type(value) is ndarray and has_truth((<ndarray>value).descr)
+        if type(value) is ndarray:
+            return has_truth((<ndarray>value).descr)
+        return isinstance(value, MaskBase) and _is_on_host((<MaskBase>value)._bits)
     if role < PIECES:
         if _is_kernel_array(value) or (role != DATA and is_number(value)):
             return True
@@ -134,6 +140,16 @@ cdef class Dispatcher:
         for index in range(len(self.roles)):
             if not _is_operand(<Role>(<char*>self.roles)[index], <object>arguments[index]):
                 return False
+        if self.out_at < 0 or arguments[self.out_at] == <PyObject*>None:
+            return True
+        out = <object>arguments[self.out_at]
+        for index in range(len(self.roles)):
+            value, role = <object>arguments[index], (<char*>self.roles)[index]
+            if role == OUT or role == SETTING or (value is out and (<char*>self.in_place)[index]):
+                continue
+            for item in listed(value):
+                if type(item) is ndarray and _bounds_meet(item, out):
+                    return False
         return True
 
     cpdef bint gives_view(self, arguments):

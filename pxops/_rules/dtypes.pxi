@@ -27,7 +27,8 @@ class NoKernel(Exception):
 
 cpdef void leave_to_numpy(function, reason) except *:
     """Announce that NumPy is about to do a kernel's work."""
-    if os.environ.get("PXOPS_STRICT", "0") not in ("", "0"):
+    cdef const char* setting = getenv("PXOPS_STRICT")
+    if setting and <bytes>setting not in (b"", b"0"):
         subject = f"dtype {reason}" if isinstance(reason, DType) else reason
         raise NotImplementedError(f"{function}: no kernel for {subject} (PXOPS_STRICT is set)")
 
@@ -165,7 +166,7 @@ cdef inline _scalar_cast(array, DType dtype):
     return cast(array, dtype) if isinstance(array, ndarray) and not (<ndarray>array).ndim else array
 
 
-cdef str _SAME_KIND = "same_kind"
+cdef str _SAME_KIND = sys.intern("same_kind")
 
 
 cpdef int require_cast(function, name, DType source, DType target, casting=_SAME_KIND) except -1:
@@ -202,7 +203,8 @@ cpdef DType joined_dtype(function, pieces, out=None, dtype=None, casting=_SAME_K
     else:
         target = _result_type(first, *others)
     require_kernel(target)
-    require_cast(function, "array data", first, target, casting)
+    if first is not target or casting is not _SAME_KIND:
+        require_cast(function, "array data", first, target, casting)
     for own in others or ():
         require_cast(function, "array data", own, target, casting)
     return target

@@ -29,7 +29,7 @@ cdef Py_ssize_t _step(operand, int axis, int ndim, int joined) except -2:
     if isinstance(operand, ndarray):
         step = (<ndarray>operand).strides[axis]
     else:
-        step = dims.ndim - axis if isinstance(operand, PackedMask) else operand.strides[axis]
+        step = operand.strides[axis] if isinstance(operand, DeviceArray) else dims.ndim - axis
     return llabs(step) if step or joined != ELEMENTWISE else NO_OPINION
 
 
@@ -68,7 +68,7 @@ cdef list _vote(tuple operands, int ndim, int joined):
 
 cdef list _counted_order(condition):
     """As `np.count_nonzero` does. It copies all but bools first, sorted by stride."""
-    if isinstance(condition, PackedMask) or not size_of(condition):
+    if not _is_array(condition) or not size_of(condition):
         return None
     if _dtype_of(condition).kind == b"b":
         return _vote((condition,), condition.ndim, ELEMENTWISE)

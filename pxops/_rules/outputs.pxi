@@ -181,8 +181,11 @@ def slice_outputs(CallBase call, out, array, int axis, needs, /):
     if out is None and needs is None and _size(&whole) >= MANY:
         count = whole.lengths[axis]
         require_memory(call, count, _size(&whole) // count * <object>_dtype_of(array).itemsize)
-    shapes = (_as_tuple(whole.ndim - 1, own.own),) * whole.lengths[axis]
-    return outputs(call, out, shapes, _dtype_of(array), needs)
+    own.ndim, own.lengths, dtype = whole.ndim - 1, own.own, _dtype_of(array)
+    if out is None and needs is None and whole.lengths[axis]:
+        return tuple([_output(call, None, &own, dtype, None) for _ in range(whole.lengths[axis])])
+    shapes = (_as_tuple(own.ndim, own.own),) * whole.lengths[axis]
+    return outputs(call, out, shapes, dtype, needs)
 
 
 def counts_output(CallBase call, condition, axis, bint keepdims, /):

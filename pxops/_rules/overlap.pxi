@@ -52,12 +52,14 @@ cdef _phantom(array):
     return _asarray(SimpleNamespace(__array_interface__=interface))
 
 
-cdef bint _overlap(first, second) except -1:
-    if isinstance(first, ndarray) != isinstance(second, ndarray):
-        return False
+cdef bint _bounds_meet(first, second) except -1:
     low, high = bounds(first)
     other_low, other_high = bounds(second)
-    if low >= other_high or other_low >= high:
+    return low < other_high and other_low < high
+
+
+cdef bint _overlap(first, second) except -1:
+    if isinstance(first, ndarray) != isinstance(second, ndarray) or not _bounds_meet(first, second):
         return False
     try:
         return np.shares_memory(_phantom(first), _phantom(second), <int>MAX_WORK)

@@ -36,8 +36,8 @@ cpdef tuple shape_of(shaped):
         return <tuple>shaped
     if isinstance(shaped, ndarray):
         return _as_tuple((<ndarray>shaped).ndim, (<ndarray>shaped).shape)
-    if isinstance(shaped, PackedMask):
-        return (<PackedMask>shaped).shape
+    if isinstance(shaped, (PackedMask, MaskBase)):
+        return (<PackedMask>bare(shaped)).shape
     return () if is_number(shaped) else tuple(shaped.shape)
 
 

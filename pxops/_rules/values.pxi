@@ -29,7 +29,11 @@ cdef ndarray _assigned(value, DType dtype):
 
     None and text are not numbers.
     """
-    if isinstance(value, (ndarray, cnp.generic)) and value.dtype == dtype:
+    if type(value) is ndarray and (<ndarray>value).descr is dtype:
+        return <ndarray>value
+    if type(value) is <object>dtype.typeobj and cnp.PyTypeNum_ISNUMBER(dtype.type_num):
+        return _element(value, dtype)
+    if not is_number(value) and isinstance(value, (ndarray, cnp.generic)) and value.dtype == dtype:
         return _asarray(value)
     if _is_small_float(dtype):
         return _as_small_float(value, dtype)
@@ -62,19 +66,26 @@ cdef bint _is_whole_array(value) except -1:
     return (<ndarray>value).descr.kind not in b"OSUT"
 
 
+cdef bint _is_cast_later(CallBase call, array, DType dtype) except -1:
+    """Whether the kernels may cast it as they go, since that cannot stop them halfway."""
+    if call.backend is None or not call.is_on_host or dtype.kind not in b"biufc":
+        return False
+    return cnp.PyArray_CanCastTo(_dtype_of(array), dtype) and has_truth(_dtype_of(array))
+
+
 cpdef stored(CallBase call, name, value, DType dtype, shaped=None):
     """An argument that is stored into an array of that dtype and shape, as by assignment."""
-    if not _is_array(value):
+    if not (is_number(value) or _is_array(value) or type(value) in _NUMPY_NUMBERS):
         value = _lossless(call, name, value)
     try:
         if isinstance(value, DeviceArray) or _is_whole_array(value):
-            value = cast(value, dtype)
+            value = value if _is_cast_later(call, value, dtype) else cast(value, dtype)
         else:
             value = _assigned(value, dtype)
     except (TypeError, ValueError, OverflowError) as error:
         kind = [k for k in (TypeError, ValueError, OverflowError) if isinstance(error, k)][0]
         raise kind(f"{call}: cannot store {name} as {dtype}: {error}") from None
-    if shaped is not None:
+    if shaped is not None and not (type(value) is ndarray and not (<ndarray>value).ndim):
         require_broadcast_to(call, name, value, shaped)
     return as_array(call, name, value)
 
@@ -100,7 +111,7 @@ def padding(CallBase call, size, fill_value, DType dtype, /):
 
 def source_of(CallBase call, source, DType dtype, /):
     """The `source` of `masked_scatter`, as an array that may be cast to `dtype`."""
-    if isinstance(source, DeviceArray) or (isinstance(source, ndarray) and source.ndim):
+    if isinstance(source, DeviceArray) or (isinstance(source, ndarray) and (<ndarray>source).ndim):
         require_cast(call, "source", _dtype_of(source), dtype)
         return source
     # Scalars and lists are weak: only their kind counts, and each value has to fit.

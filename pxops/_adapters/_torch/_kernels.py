@@ -16,7 +16,7 @@ from torch import Tensor
 from pxops._adapters._linear import Linear
 from pxops._adapters._torch import _cpu, _cuda
 from pxops._adapters._torch._masks import TensorBits
-from pxops._adapters._torch._state import eager
+from pxops._adapters._torch._state import eager, has_memory, is_traced, is_tracked
 from pxops._ops import Mask, _packing, where
 from pxops._ops._declare import Operation
 from pxops._rules import MaskBase, listed, mask_of
@@ -97,6 +97,19 @@ def _format(value: Any) -> torch.memory_format | None:
     )
 
 
+def _is_final(grad: Any) -> bool:
+    """Whether it is a plain CPU tensor that nothing differentiates further."""
+    if type(grad) is not Tensor or not grad.is_cpu or grad.layout is not torch.strided:
+        return False
+    return has_memory(grad) and not (is_tracked([grad]) or is_traced([grad]))
+
+
+def _is_padded(linear: Linear) -> bool:
+    """The gradient of a padding stores numbers, which only the adapter converts to bfloat16."""
+    at = linear.operation.size_at
+    return at is not None and linear.template[at] is not None
+
+
 class Pxops(torch.autograd.Function):
     """Users see its name in `grad_fn`."""
 
@@ -113,7 +126,12 @@ class Pxops(torch.autograd.Function):
     def backward(ctx: Any, *grads: Any) -> Any:
         linear, mask, has_many, formats = ctx.kept
         grad, needs = grads if has_many else grads[0], ctx.needs_input_grad[1:]
-        results = linear.transposed(mask, grad, needs, partial(_zeros, grads))
+        if not has_many and _is_final(grad) and not _is_padded(linear):
+            # Nothing has to be recorded or converted, so the adapter is spared a second visit.
+            arrays = linear.transposed(mask, _cpu.unwrapped("", grad), needs, np.zeros)
+            results = [_cpu.wrapped("", array) for array in arrays]
+        else:
+            results = linear.transposed(mask, grad, needs, partial(_zeros, grads))
         if any(formats):
             pairs = zip(results, formats, strict=True)
             results = [g if g is None or not f else g.contiguous(memory_format=f) for g, f in pairs]

@@ -19,7 +19,7 @@ import torch
 from torch import Tensor
 
 from pxops import _ops as px
-from pxops._adapters._torch import _twins
+from pxops._adapters._torch import _cpu, _twins
 from pxops._adapters._torch._dtypes import DTYPES
 from pxops._adapters._torch._masks import TensorBits, places
 from pxops._adapters._torch._state import (
@@ -40,17 +40,17 @@ LIMITS = {
     "masked_fill": (4 * _K, 64 * _M),
     "masked_select": (4 * _K, 56 * _M),
     "masked_scatter": (4 * _K, 36 * _M),
-    "compress": (16 * _K, 64 * _M),
-    "compress_rows": (16 * _K, inf),
-    "decompress_rows": (16 * _K, inf),
+    "compress": (256 * _K, 64 * _M),
+    "compress_rows": (2 * _M, inf),
+    "decompress_rows": (2 * _M, inf),
     "stack": (128 * _K, 24 * _M),
     "concatenate": (128 * _K, 64 * _M),
-    "diag_embed": (256 * _K, 112 * _M),
+    "diag_embed": (2 * _M, 112 * _M),
     "nonzero": (8 * _K, 16 * _M),
     "flatnonzero": (8 * _K, 16 * _M),
     "count_nonzero": (32 * _K, 16 * _M),
-    # A Mask that is smaller than this stays a bool tensor, which needs no plan for its shape.
-    "pack": (0, 16 * _M),
+    # On a GPU, a smaller Mask stays a bool tensor, which needs no plan for its shape.
+    "pack": (inf, 16 * _M),
 }
 # Without autograd a kernel starts sooner, and the limits are this many times lower.
 _UNTRACKED = (4, 16)
@@ -257,6 +257,8 @@ def _join(join: Any) -> Any:
 def _pack(_: bool, mask: Any) -> Any:
     if not has_memory(mask):
         return None
+    if mask.is_cpu:
+        return None if is_traced([mask]) else px.Mask(_cpu.unwrapped("Mask", mask))._bits
     return TensorBits(_truth(mask, True).contiguous(), current_stream(mask.get_device()))
 
 
