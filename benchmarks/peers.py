@@ -39,6 +39,8 @@ def torch():
             t.where(mask, 0, grad),
             t.masked_select(grad, mask),
         ),
+        "masked_sum": lambda x, mask: t.where(mask, x, 0).sum(),
+        "masked_mean": lambda x, mask: t.where(mask, x, 0).sum(0) / mask.sum(0),
         "compress": lambda mask, points, axis: points.index_select(axis, mask.nonzero()[:, 0]),
         "compress_grad": spread_rows,
         "nonzero": lambda mask: t.nonzero(mask, as_tuple=True),

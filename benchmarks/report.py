@@ -19,7 +19,15 @@ from pxops._cli._workloads import WORKLOADS
 
 PAGE = Path(__file__).resolve().parents[1] / "docs" / "performance.md"
 START, END = "<!-- report: start -->", "<!-- report: end -->"
-CHARTED = ("where", "masked_select", "masked_select_grad", "flatnonzero", "stack", "diag_embed")
+CHARTED = (
+    "where",
+    "masked_select",
+    "masked_select_grad",
+    "masked_mean",
+    "flatnonzero",
+    "stack",
+    "diag_embed",
+)
 # Two runs of one call differ by about this much, so a smaller gain is not called a win.
 LEAST_WIN = 1.1
 
@@ -73,27 +81,28 @@ def machine():
     return ", ".join(filter(None, facts))
 
 
-def table(by_name, sizes):
+def table(ratios, sizes):
+    """The charted workloads on all threads, and the mean of all workloads for each limit."""
     lines = [head("Workload", "Case", *map(short, sizes), labels=2)]
-    for name, ratios in by_name.items():
-        lines.append(row(f"`{name}`", WORKLOADS[name].summary, *map(figure, ratios)))
-    lines.append(row("**Geometric mean**", "", *(f"**{figure(m)}**" for m in means(by_name))))
+    for name in CHARTED:
+        own = map(figure, ratios[max(ratios)][name])
+        lines.append(row(f"`{name}`", WORKLOADS[name].summary, *own))
+    for limit, by_name in reversed(ratios.items()):
+        own = (f"**{figure(mean)}**" for mean in means(by_name))
+        lines.append(row(f"**Geometric mean of all {len(by_name)}**", threads(limit), *own))
     return "\n".join(lines)
 
 
-def losses(ratios, sizes):
-    def listed(limit, name):
-        cells = zip(sizes, ratios[limit][name], strict=True)
-        return ", ".join(f"{short(n)} ({figure(ratio)})" for n, ratio in cells if ratio < LEAST_WIN)
-
-    found = {name: [listed(limit, name) for limit in ratios] for name in WORKLOADS}
-    lines = [row(f"`{name}`", *cells) for name, cells in found.items() if any(cells)]
-    if not lines:
-        return f"Every ratio is at least {LEAST_WIN}."
-    titles = head("Workload", *map(threads, ratios), labels=1 + len(ratios))
-    return "\n".join(
-        [f"The sizes with a ratio under {LEAST_WIN}, and that ratio.\n", titles, *lines]
-    )
+def losses(by_name, sizes):
+    """One line for each workload that has a ratio under 1 at some size."""
+    lines = []
+    for name, ratios in by_name.items():
+        lost = [(size, ratio) for size, ratio in zip(sizes, ratios, strict=True) if ratio < 1]
+        if lost:
+            listed = ", ".join(short(size) for size, _ in lost)
+            lines.append(row(f"`{name}`", listed, figure(min(ratios))))
+    titles = head("Workload", "Sizes that lose", "Least ratio", labels=2)
+    return "\n".join([titles, *lines]) if lines else "Every ratio is at least 1."
 
 
 def draw(ratios, sizes, path):
@@ -123,9 +132,8 @@ def draw(ratios, sizes, path):
 
 def section(ratios, sizes, chart):
     parts = [f"{machine()}.", f"![Ratio to NumPy against size]({chart.name})"]
-    for limit, by_name in reversed(ratios.items()):
-        parts += [f"### {threads(limit)}", table(by_name, sizes)]
-    return "\n\n".join([*parts, "### Where pxops does not win", losses(ratios, sizes)])
+    parts += [table(ratios, sizes), "### Where pxops does not win"]
+    return "\n\n".join([*parts, losses(ratios[max(ratios)], sizes)])
 
 
 def main():

@@ -12,6 +12,11 @@ from pxops._version import __version__ as __version__
 __all__ = sorted(name for name in dir() if not name.startswith("_"))
 
 
+def __dir__() -> list[str]:
+    """IPython finds its two hooks by name, and they are no part of the API."""
+    return [*__all__, *(name for name in globals() if name.startswith("_"))]
+
+
 def load_ipython_extension(shell: object) -> None:
     """`%load_ext pxops`."""
     patch_numpy()

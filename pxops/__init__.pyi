@@ -84,51 +84,6 @@ class _Cast(TypedDict, Generic[_V], total=False):
     dtype: _V
     casting: Literal["no", "equiv", "safe", "same_kind", "unsafe"]
 
-class _Reduction(Protocol):
-    @overload
-    def __call__(
-        self, x: _Other[_K], mask: _Like, /, axis: _Axes = None, **kw: Unpack[_Keep]
-    ) -> _K: ...
-    @overload
-    def __call__(
-        self, x: _Like, mask: _Other[_K], /, axis: _Axes = None, **kw: Unpack[_Keep]
-    ) -> _K: ...
-    @overload
-    def __call__(
-        self, x: _Like, mask: _Like, /, axis: _Axes = None, **kw: Unpack[_Keep]
-    ) -> Any: ...
-
-class _ReductionGrad(Protocol):
-    @overload
-    def __call__(
-        self,
-        x: _Shaped,
-        mask: _Like,
-        out_grad: _Other[_K],
-        /,
-        axis: _Axes = None,
-        **kw: Unpack[_Keep],
-    ) -> _K: ...
-    @overload
-    def __call__(
-        self,
-        x: _Shaped,
-        mask: _Other[_K],
-        out_grad: _Like,
-        /,
-        axis: _Axes = None,
-        **kw: Unpack[_Keep],
-    ) -> _K: ...
-    @overload
-    def __call__(
-        self, x: _Shaped, mask: _Like, out_grad: _Like, /, axis: _Axes = None, **kw: Unpack[_Keep]
-    ) -> NDArray[Any]: ...
-
-masked_sum: _Reduction
-masked_mean: _Reduction
-masked_sum_grad: _ReductionGrad
-masked_mean_grad: _ReductionGrad
-
 class Mask:
     __array_ufunc__: ClassVar[None]
     __hash__: ClassVar[None]  # type: ignore[assignment]
@@ -274,6 +229,42 @@ def masked_select_grad(
 def masked_select_grad(
     x: _Shaped, mask: _Like, out_grad: _Host[_T], /, *, size: _Opt = None, out: _Out[_T] = None
 ) -> NDArray[_T]: ...
+@overload
+def masked_sum(x: _Other[_K], mask: _Like, /, axis: _Axes = None, **kw: Unpack[_Keep]) -> _K: ...
+@overload
+def masked_sum(x: _Like, mask: _Other[_K], /, axis: _Axes = None, **kw: Unpack[_Keep]) -> _K: ...
+@overload
+def masked_sum(x: _Like, mask: _Like, /, axis: _Axes = None, **kw: Unpack[_Keep]) -> Any: ...
+@overload
+def masked_sum_grad(
+    x: _Shaped, mask: _Like, out_grad: _Other[_K], /, axis: _Axes = None, **kw: Unpack[_Keep]
+) -> _K: ...
+@overload
+def masked_sum_grad(
+    x: _Shaped, mask: _Other[_K], out_grad: _Like, /, axis: _Axes = None, **kw: Unpack[_Keep]
+) -> _K: ...
+@overload
+def masked_sum_grad(
+    x: _Shaped, mask: _Like, out_grad: _Like, /, axis: _Axes = None, **kw: Unpack[_Keep]
+) -> NDArray[Any]: ...
+@overload
+def masked_mean(x: _Other[_K], mask: _Like, /, axis: _Axes = None, **kw: Unpack[_Keep]) -> _K: ...
+@overload
+def masked_mean(x: _Like, mask: _Other[_K], /, axis: _Axes = None, **kw: Unpack[_Keep]) -> _K: ...
+@overload
+def masked_mean(x: _Like, mask: _Like, /, axis: _Axes = None, **kw: Unpack[_Keep]) -> Any: ...
+@overload
+def masked_mean_grad(
+    x: _Shaped, mask: _Like, out_grad: _Other[_K], /, axis: _Axes = None, **kw: Unpack[_Keep]
+) -> _K: ...
+@overload
+def masked_mean_grad(
+    x: _Shaped, mask: _Other[_K], out_grad: _Like, /, axis: _Axes = None, **kw: Unpack[_Keep]
+) -> _K: ...
+@overload
+def masked_mean_grad(
+    x: _Shaped, mask: _Like, out_grad: _Like, /, axis: _Axes = None, **kw: Unpack[_Keep]
+) -> NDArray[Any]: ...
 @overload
 def masked_scatter(x: _Other[_K], mask: _Like, source: _Like, /, *, out: object = None) -> _K: ...
 @overload

@@ -281,7 +281,7 @@ def masked_sum_grad(x: Any, mask: Any, out_grad: Any, axis: Any = None, **_: Any
     grad, own = np.asarray(out_grad), _shape(x)
     counts = _counts(own, mask, axis, True)
     picked = np.where(np.asarray(mask, bool), grad.reshape(counts.shape), np.zeros(own, grad.dtype))
-    return _sum_to(picked.copy(), own)
+    return _sum_to(picked.astype(grad.dtype, order="C"), own)
 
 
 def masked_mean_grad(x: Any, mask: Any, out_grad: Any, axis: Any = None, **_: Any) -> Any:

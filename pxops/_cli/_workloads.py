@@ -292,6 +292,9 @@ WORKLOADS = {
         lambda x, mask: ~px.Mask.isnan(x) & mask,
         lambda x, mask: ~np.isnan(x) & mask,
     ),
+    "Mask.isfinite": Workload(
+        "isfinite(x)", lambda n: (_with_nans(n),), px.Mask.isfinite, np.isfinite
+    ),
     "Mask.to_bits": Workload(
         "packbits",
         lambda n: (scattered(n),),

@@ -6,6 +6,7 @@ import os
 import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
+from contextvars import ContextVar
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -24,6 +25,8 @@ _WRITEABLE, _PUBLIC_FLAGS = 0x400, 0xFFFF
 # Past this many candidates, two arrays count as overlapping.
 _OVERLAP_WORK = 100
 _FIRST_PROCESS = os.getpid()
+# While the patch checks itself, on arrays that no one else has.
+ON_SAMPLES = ContextVar("on_samples", default=False)
 
 
 def require(condition: object, reason: str) -> None:
@@ -73,6 +76,8 @@ def partly_written(value: Any, *read: Any) -> Array:
     NumPy leaves those alone, where a vector step stores them again as it found them.
     """
     array, main = destination(value, *read), threading.main_thread()
+    if ON_SAMPLES.get():
+        return array
     is_alone = all(thread.daemon or thread is main for thread in threading.enumerate())
     require(is_alone and threading.get_ident() == main.ident, "other threads may write")
     owner = array

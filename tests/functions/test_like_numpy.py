@@ -14,6 +14,7 @@ import pxops as px
 IN_NUMPY = ("where", "compress", "flatnonzero", "count_nonzero", "stack", "concatenate")
 VIEWS = ("unstack", "diagonal")
 SETTINGS = ("get_num_threads", "set_num_threads", "show_config")
+SETTINGS += ("patch_numpy", "unpatch_numpy", "numpy_is_patched")
 
 
 def test_only_the_documented_names_are_public():

@@ -47,6 +47,12 @@ def test_importing_does_not_patch():
     assert printed("import pxops; print(pxops.numpy_is_patched())") is False
 
 
+def test_the_first_patch_may_come_from_any_thread():
+    code = "import pxops, threading; threading.Thread(target=pxops.patch_numpy).start()"
+    child = python(code, PYTHONWARNINGS="error")
+    assert (child.returncode, child.stderr) == (0, "")
+
+
 def test_calls_nest():
     px.unpatch_numpy()
     with px.patch_numpy():

@@ -97,7 +97,7 @@ def test_a_bad_variable_is_an_error_at_import(name, value):
 
 
 def test_strict_mode_from_the_start():
-    child = python("import pxops; pxops.masked_select(['a'], [True])", PXOPS_STRICT="1")
+    child = python("import pxops; pxops.masked_select([None], [True])", PXOPS_STRICT="1")
     assert child.stderr.splitlines()[-1].startswith("NotImplementedError: masked_select")
 
 

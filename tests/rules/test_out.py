@@ -19,7 +19,8 @@ SEVERAL_RESULTS = (
 
 def first_call(name, shape=(6, 5), dtype="f4"):
     """A call in which every result is needed, and the last has several elements."""
-    calls = (cases.Case(name, case.args) for case in cases.calls(dtype, shape, names=name))
+    calls = cases.calls(dtype, shape, names=name)
+    calls = (c if name in cases.REDUCTIONS else cases.Case(name, c.args) for c in calls)
     return next(case for case in calls if each(case.expected)[-1].size > 1)
 
 

@@ -233,7 +233,15 @@ def masked_sum(x: Tensor, mask: Tensor, axis: Any, keepdims: Any, is_mean: bool 
     if is_mean and is_exact(x.dtype):
         x = x.to(torch.float32 if x.is_mps else torch.float64)
     total = _summed(_zero_outside(mask, x), axes, keepdims)
-    return (total / _summed(mask, axes, keepdims) if is_mean else total).to(dtype).contiguous()
+    total = _over(total, _summed(mask, axes, keepdims)) if is_mean else total
+    return total.to(dtype).contiguous()
+
+
+def _over(total: Tensor, counts: Tensor) -> Tensor:
+    """Torch's complex division would round twice."""
+    if total.is_complex():
+        return torch.complex(total.real / counts, total.imag / counts)
+    return total / counts
 
 
 def masked_mean(x: Tensor, mask: Tensor, axis: Any, keepdims: Any) -> Tensor:
@@ -248,7 +256,7 @@ def masked_sum_grad(
     dtype = reduced_dtype(grad.dtype, True) if is_mean else grad.dtype
     grad = grad.reshape([1 if at in axes else mask.shape[at] for at in range(mask.ndim)])
     if is_mean:
-        grad = grad.to(_widest(grad.to(dtype))) / _summed(mask, axes, True).clamp(min=1)
+        grad = _over(grad.to(_widest(grad.to(dtype))), _summed(mask, axes, True).clamp(min=1))
     return _summed_to(_zero_outside(mask, _spread(grad, mask.shape)), x).to(dtype)
 
 
