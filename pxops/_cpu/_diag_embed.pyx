@@ -8,7 +8,7 @@ from numpy cimport ndarray
 from pxops._cpu._blocks cimport (
     MEMBERS, Axis, Input, Layout, Target, Traversal, add_axis, begin_layout, begin_target, deliver,
     deliver_line, in_c_order, in_memory_order, index_in, kernels, line_of, line_of_target,
-    next_block, offset_of, one_block, produce, read, reads, room_in, scatter, staged, walk,
+    next_block, offset_of, produce, read, reads, room_in, scatter, staged, walk,
 )
 from pxops._cpu._team cimport FIRST, Block, Kernel, Team, buffer, next_turn, populate
 from pxops._cpu.core cimport (
@@ -168,8 +168,8 @@ def embed(ndarray x not None, Diagonal diagonal not None, ndarray out, /):
     if not job.is_empty:
         _find_places(&job, x, diagonal, &order)
     reads(&job.target, &job.x, x.descr, FIRST)
-    # The typed loop is the fastest on short diagonals, but its views cost more than a small call.
-    job.target.traffic, job.target.is_looped = 0, not one_block(out) or not kernels.blend[0]
+    job.target.traffic = 0
+    job.target.is_looped |= kernels.blend[0] == NULL
     # Zeroing long stretches is 15 to 25% faster, but leaves them out of the cache for the values.
     job.target.is_unbuffered = order.size >= 16 * size_of(x)
     produce(KERNELS[job.target.member], &job, &job.target, out, &order)

@@ -53,7 +53,7 @@ cdef inline void _select(
     const Select* job, Block* block, const element[:] x, element[:] out
 ) noexcept nogil:
     cdef Found found
-    cdef Py_ssize_t in_x, in_out, start
+    cdef Py_ssize_t in_x, in_out, start, first
     cdef uint64_t word
     while advance(block, job.target.length, job.target.row):
         if not job.target.is_looped:
@@ -64,9 +64,9 @@ cdef inline void _select(
             in_x = staged(&job.x, block.first, block.n, block) if in_x < 0 else in_x
             in_out = index_in(&job.target, found.rank, block)
             for start in range(0, found.n, 64):
-                word = word_at(found.bits, start, found.n)
+                word, first = word_at(found.bits, start, found.n), in_x + found.at + start
                 while word:
-                    out[in_out] = x[in_x + found.at + start + lowest_bit(word)]
+                    out[in_out] = x[first + lowest_bit(word)]
                     in_out, word = in_out + 1, word & (word - 1)
             if job.target.layout.ndim > 1:
                 store(&job.target.layout, found.rank, found.count, buffer(block, TARGET))

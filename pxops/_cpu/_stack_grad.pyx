@@ -12,8 +12,8 @@ from numpy cimport ndarray, npy_intp
 cimport pxops._cpu._team as _team
 from pxops._cpu._blocks cimport (
     MEMBERS, Cast, Layout, Plane, Traversal, add_axis, begin_layout, buffer_for_width, copy,
-    copy_plane, exported, in_memory_order, kernels, member_for, moved, plan_cast, repays_views,
-    report_errors, transfer,
+    copy_plane, exported, in_memory_order, kernels, member_for, moved, one_block, plan_cast,
+    repays_views, report_errors, transfer,
 )
 from pxops._cpu._team cimport (
     BLOCK_BYTES, Block, Kernel, Team, Work, advance, grain_for, next_turn, run,
@@ -353,7 +353,7 @@ cdef int _move_end_to_end(ndarray whole, tuple pieces, tuple shapes, bint joins)
     cdef ndarray piece
     for index in range(len(pieces)):
         piece = pieces[index]
-        size = size_of(shapes[index] if piece is None else piece)
+        size = size_of(shapes[index]) if piece is None else one_block(piece) or size_of(piece)
         if piece is None:
             pass
         elif is_small and _is_run(piece, whole):

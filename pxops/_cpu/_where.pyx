@@ -110,7 +110,8 @@ cdef bint _takes_one_side(const Where* job, Block* block, const uint64_t* bits) 
         value = Plane(<char*>side.repeated, 0, 0)
         move_selected(&job.target.layout, block.first, block.n, bits, value, True)
         return True
-    if 0 < count < block.n:
+    # Where nothing is gathered, the vector step copies as fast.
+    if 0 < count < block.n or (job.target.row and not job.target.is_sum):
         return False
     spare = buffer(block, side.slot) if side.cast.is_needed else room_in(&job.target, block)
     deliver(&job.target, block, read(&side.layout, &side.cast, block.first, block.n, spare, block))

@@ -3,6 +3,7 @@
 cdef enum:
     # Bits per count.
     SPAN = 16384
+    PAGE_BYTES = 4096
 
 cdef object WORD = np.dtype(np.uint64)
 
@@ -17,6 +18,15 @@ cdef class HostMask(PackedMask):
     @property
     def nbytes(self):
         return 8 * (self.size // 64 + self.size // SPAN + 4)
+
+    def has_gaps(self, double size):
+        """Whether it leaves pages alone when it is spread over a result of `size` bytes."""
+        cdef Py_ssize_t spans = (self.size + SPAN - 1) // SPAN, empty = 0
+        if size >= PAGE_BYTES * min(self.host_count, self.size // 64):
+            return True
+        for span in range(spans):
+            empty += self.bits.ranks[span] == self.bits.ranks[span + 1]
+        return 16 * empty >= spans
 
     def tobytes(self):
         return (<char*>self.bits.words)[: (self.size + 7) // 8]

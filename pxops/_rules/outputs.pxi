@@ -118,7 +118,8 @@ def expansion_output(CallBase call, out, PackedMask bits, shaped, DType dtype, f
         size = _size(&shape) * <double>dtype.itemsize
         share = 0.75 if size >= <int>FRESH_BYTES else 1 / 16.0
         if size >= _MAPPED_BYTES and bits.host_count <= share * bits.size:
-            if fill is None or (fill.size == 1 and not any(fill.tobytes())):
+            is_zero = fill is None or (fill.size == 1 and not any(fill.tobytes()))
+            if is_zero and (<object>bits).has_gaps(size):
                 zeros = new_zeros(shape.ndim, shape.lengths, dtype)
                 return zeros, zeros
     return output(call, out, shaped, dtype), fill

@@ -30,6 +30,7 @@ from pxops._adapters._torch._state import (
     is_traced,
     is_transformed,
 )
+from pxops._ops import _packing
 from pxops._ops._declare import Operation
 from pxops._rules import MaskBase
 
@@ -41,8 +42,8 @@ LIMITS = {
     "masked_select": (4 * _K, 56 * _M),
     "masked_scatter": (4 * _K, 36 * _M),
     "compress": (256 * _K, 64 * _M),
-    "compress_rows": (2 * _M, inf),
-    "decompress_rows": (2 * _M, inf),
+    "compress_rows": (512 * _K, inf),
+    "decompress_rows": (512 * _K, inf),
     "stack": (128 * _K, 24 * _M),
     "concatenate": (128 * _K, 64 * _M),
     "diag_embed": (2 * _M, 112 * _M),
@@ -216,7 +217,12 @@ def _decompress_rows(is_tracked: bool, mask: Any, rows: Tensor, fill: Any, _: No
     if type(fill) is int and not fill and _are_wide(rows, bits.size):
         result = _WideRows.apply(rows, index, bits.size)
     else:
-        result = rows.new_full((bits.size, *row), _element(fill, rows)).index_put_((index,), rows)
+        result = rows.new_full((bits.size, *row), _element(fill, rows))
+        result = (
+            result.index_put_((index,), rows)
+            if rows.is_cuda
+            else result.index_copy_(0, index, rows)
+        )
     return result if len(bits.shape) == 1 else result.view((*bits.shape, *row))
 
 
@@ -258,7 +264,7 @@ def _pack(_: bool, mask: Any) -> Any:
     if not has_memory(mask):
         return None
     if mask.is_cpu:
-        return None if is_traced([mask]) else px.Mask(_cpu.unwrapped("Mask", mask))._bits
+        return None if is_traced([mask]) else _packing.pack(_cpu.unwrapped("Mask", mask))
     return TensorBits(_truth(mask, True).contiguous(), current_stream(mask.get_device()))
 
 
