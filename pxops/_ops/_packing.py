@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
-from pxops._backend import Shape
+from pxops._backend import DType, Shape
 from pxops._ops._declare import op
 from pxops._rules import (
     Call,
@@ -50,16 +51,19 @@ def isnan(call: Call, x: Any) -> Any:
 
 @op(name="Mask.isfinite", data="x")
 def isfinite(call: Call, x: Any) -> Any:
-    dtype = x.dtype
-    if is_bfloat16(dtype):
-        low, high = (np.array(bits, np.uint16).view(dtype) for bits in (0xFF80, 0x7F80))
-    elif dtype.char in "efd" and dtype.isnative:
-        low, high = np.array(-np.inf, dtype), np.array(np.inf, dtype)
-    elif dtype.kind in "biumM":
+    if infinities := _infinities(x.dtype):
+        return call.backend.compare(((x, ">", infinities[0]), (x, "<", infinities[1])), x)
+    if x.dtype.kind in "biumM":
         return call.backend.compare(((x, "==", x),), x)
-    else:
-        return _by_numpy(call, np.isfinite, x)
-    return call.backend.compare(((x, ">", low), (x, "<", high)), x)
+    return _by_numpy(call, np.isfinite, x)
+
+
+@lru_cache(maxsize=16)
+def _infinities(dtype: DType) -> list[Any]:
+    """Minus and plus, for the floats that the kernels compare."""
+    if is_bfloat16(dtype):
+        return [np.array(bits, np.uint16).view(dtype) for bits in (0xFF80, 0x7F80)]
+    return [np.array(end, dtype) for end in (-np.inf, np.inf) if dtype.char in "efd"]
 
 
 def _by_numpy(call: Call, test: np.ufunc, x: Any) -> Any:

@@ -37,10 +37,10 @@ from pxops._rules import MaskBase
 _K, _M = 1 << 10, 1 << 20
 # The elements from which a kernel wins, forward and backward: on the CPU, and on a GPU.
 LIMITS = {
-    "where": (4 * _K, 72 * _M),
-    "masked_fill": (4 * _K, 64 * _M),
-    "masked_select": (4 * _K, 56 * _M),
-    "masked_scatter": (4 * _K, 36 * _M),
+    "where": (24 * _K, 72 * _M),
+    "masked_fill": (24 * _K, 64 * _M),
+    "masked_select": (12 * _K, 56 * _M),
+    "masked_scatter": (12 * _K, 36 * _M),
     "compress": (256 * _K, 64 * _M),
     "compress_rows": (512 * _K, inf),
     "decompress_rows": (512 * _K, inf),
