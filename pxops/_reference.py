@@ -10,7 +10,7 @@ from math import prod
 from typing import Any
 
 import numpy as np
-from numpy.lib.array_utils import normalize_axis_index
+from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from pxops._backend import DType, Shape
 from pxops._rules import is_bfloat16, summed_dtype
@@ -242,12 +242,23 @@ def _wide(array: Any, is_mean: bool) -> Any:
     """In the dtype in which it is added."""
     if array.dtype.kind in "mO" or (array.dtype.kind in "biu" and not is_mean):
         return array.astype(summed_dtype("sum", array.dtype, False))
-    return array.astype(np.result_type(array.dtype if array.dtype.kind in "fc" else float, float))
+    return array.astype(np.result_type(array.dtype, float))
 
 
 def _total(terms: Any, mask: Any, axis: Any, keepdims: bool) -> Any:
-    picked = np.where(np.asarray(mask, bool), terms, np.zeros((), terms.dtype))
-    return np.asarray(picked.sum(axis, keepdims=keepdims), terms.dtype)
+    if not terms.dtype.hasobject:
+        picked = np.where(np.asarray(mask, bool), terms, np.zeros((), terms.dtype))
+        return np.asarray(picked.sum(axis, keepdims=keepdims), terms.dtype)
+    # Objects may refuse a zero, and lose what they carry if they leave their array.
+    gap = object()
+    add = np.frompyfunc(
+        lambda a, b: b if a is gap else a if b is gap else a + b, 2, 1, identity=gap
+    )
+    picked = np.where(np.asarray(mask, bool), terms, np.array(gap))
+    counts = _counts(picked.shape, mask, axis, keepdims)
+    axes = range(picked.ndim) if axis is None else normalize_axis_tuple(axis, picked.ndim)
+    totals = add.reduce(picked[..., None], tuple(axes)).reshape(counts.shape)
+    return np.where(counts > 0, totals, 0)
 
 
 def _counts(shape: Any, mask: Any, axis: Any, keepdims: bool) -> Any:
@@ -260,7 +271,7 @@ def _over(totals: Any, counts: Any) -> Any:
         parts = np.stack([_over(totals.real, counts), _over(totals.imag, counts)], -1)
         return parts.view(totals.dtype)[..., 0]
     nothing = np.array("NaT" if totals.dtype.kind == "m" else np.nan, totals.dtype)
-    shares = np.asarray(totals / np.maximum(counts, 1), totals.dtype)
+    shares = (totals[None] / np.maximum(counts, 1))[0, ...]
     return np.where(counts > 0, shares, nothing)
 
 

@@ -51,7 +51,7 @@ cdef DType term_dtype(DType source, DType result):
     if kind == BOOL:
         return source if result.kind == b"b" else UINT8
     if cnp.PyTypeNum_ISUSERDEF(source.type_num):
-        return FLOAT64
+        return result_type(source, FLOAT64)
     # Narrower integers cannot overflow their totals, which are exact.
     cdef bint is_wide = kind in (SIGNED, UNSIGNED) and source.itemsize == 8
     return FLOAT64 if is_wide and result.kind == b"f" else source

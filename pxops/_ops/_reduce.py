@@ -12,6 +12,7 @@ from pxops._ops._declare import op
 from pxops._rules import (
     Call,
     broadcast,
+    is_bfloat16,
     output,
     reduced_axes,
     require_shape,
@@ -127,7 +128,7 @@ def masked_mean_grad(
     bits, grad = call.backend.pack(mask), _with_all_axes(out_grad, shape, axes)
     if (is_summed := size_of(x) != prod(shape)) and dtype.kind != "m":
         # So that only the sum is rounded.
-        dtype = np.result_type(dtype if dtype.kind in "fc" else float, float)
+        dtype = np.result_type(float if is_bfloat16(dtype) else dtype, float)
     shares = output(call, None, grad, dtype)
     call.backend.total(_TRUE, grad, grad, shares, *_counts(call, bits, shape, axes))
     if is_summed:

@@ -12,7 +12,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from pxops._patch._hooks import Declined
-from pxops._rules import has_kernel
+from pxops._rules import has_gaps, has_kernel
 
 Array: TypeAlias = "np.ndarray[Any, Any]"
 DType: TypeAlias = "np.dtype[Any]"
@@ -63,7 +63,7 @@ def destination(value: Any, *read: Any) -> Array:
     require(is_writeable(value), "read-only")
     array = data(value)
     # In a view of some fields, the gaps are the other fields.
-    require(not _has_gaps(array.dtype), "record with gaps")
+    require(not has_gaps(array.dtype), "record with gaps")
     for other in read:
         if isinstance(other, np.ndarray):
             require(not np.may_share_memory(array, np.asarray(other), _OVERLAP_WORK), "overlap")  # type: ignore[arg-type]
@@ -179,14 +179,3 @@ def _fields(dtype: DType) -> list[tuple[int, DType]]:
 def _takes_text(dtype: DType) -> bool:
     """Parsing a date may warn of its time zone."""
     return dtype.base.kind != "M" and all(_takes_text(own) for _, own in _fields(dtype))
-
-
-def _has_gaps(dtype: DType) -> bool:
-    if dtype.base.names is None:
-        return False
-    end = 0
-    for offset, own in _fields(dtype):
-        if offset != end or _has_gaps(own):
-            return True
-        end += own.itemsize
-    return end != dtype.base.itemsize

@@ -159,11 +159,36 @@ def promoted(function, x, y, /):
         x = weak_number(function, "x", x, dtype)
     if is_number(y):
         y = weak_number(function, "y", y, dtype)
-    return _scalar_cast(x, dtype), _scalar_cast(y, dtype), dtype
+    require_kernel(dtype)
+    return _readable(x, dtype), _readable(y, dtype), dtype
 
 
-cdef inline _scalar_cast(array, DType dtype):
-    return cast(array, dtype) if isinstance(array, ndarray) and not (<ndarray>array).ndim else array
+cdef bint _is_cast_first(DType source, DType dtype) except -1:
+    """Whether the kernels cannot make this cast as they go, or it could stop them halfway."""
+    if source is dtype or cnp.PyTypeNum_ISNUMBER(source.type_num):
+        return False
+    if source.type_num == cnp.NPY_VOID or kind_of(source) == NO_KERNEL:
+        return source != dtype
+    return source.kind in b"SU" and source.kind != dtype.kind
+
+
+cdef inline _readable(array, DType dtype):
+    """An operand that a back end can read in this dtype. A scalar is cast only once."""
+    cdef bint is_scalar = isinstance(array, ndarray) and not (<ndarray>array).ndim
+    return cast(array, dtype) if is_scalar or _is_cast_first(_dtype_of(array), dtype) else array
+
+
+def has_gaps(dtype, /):
+    """Whether its fields leave bytes of an element uncovered."""
+    if dtype.base.names is None:
+        return False
+    cdef Py_ssize_t end = 0
+    fields = [dtype.base.fields[name] for name in dtype.base.names]
+    for offset, _, own in sorted([(field[1], i, field[0]) for i, field in enumerate(fields)]):
+        if offset != end or has_gaps(own):
+            return True
+        end += own.itemsize
+    return end != dtype.base.itemsize
 
 
 cdef str _SAME_KIND = sys.intern("same_kind")
@@ -203,10 +228,12 @@ cpdef DType joined_dtype(function, pieces, out=None, dtype=None, casting=_SAME_K
     else:
         target = _result_type(first, *others)
     require_kernel(target)
-    if first is not target or casting is not _SAME_KIND:
-        require_cast(function, "array data", first, target, casting)
-    for own in others or ():
+    if first is target and others is None and casting is _SAME_KIND:
+        return target
+    for own in (first, *(others or ())):
         require_cast(function, "array data", own, target, casting)
+        if _is_cast_first(own, target):
+            raise NoKernel(f"a cast from {own}")
     return target
 
 

@@ -59,10 +59,11 @@ cdef inline int _require_movable(CallBase call, out, DType dtype) except -1:
     cdef Kind kind = kind_of(dtype)
     if kind == NO_KERNEL or (kind == OPAQUE and not call.is_on_host):
         raise NoKernel(dtype)
-    if dtype.type_num == cnp.NPY_VOID and isinstance(out, ndarray):
-        # Its elements have gaps, in which the other fields lie.
-        if isinstance(out.base, ndarray) and out.base.dtype.names and out.base.dtype != dtype:
-            raise NoKernel("a view of some fields")
+    if dtype.type_num == cnp.NPY_VOID and isinstance(out, ndarray) and has_gaps(dtype):
+        # Unless its memory was made for this dtype, other fields may lie in the gaps.
+        owner = out if out.base is None else out.base
+        if not (type(owner) is ndarray and owner.flags.owndata and owner.dtype == dtype):
+            raise NoKernel("a view of records with gaps")
     return 0
 
 

@@ -113,7 +113,7 @@ def source_of(CallBase call, source, DType dtype, /):
     """The `source` of `masked_scatter`, as an array that may be cast to `dtype`."""
     if isinstance(source, DeviceArray) or (isinstance(source, ndarray) and (<ndarray>source).ndim):
         require_cast(call, "source", _dtype_of(source), dtype)
-        return source
+        return _readable(source, dtype)
     # Scalars and lists are weak: only their kind counts, and each value has to fit.
     cdef ndarray seen = as_array(call, "source", source)
     target = np.dtype(float) if _is_small_float(dtype) else dtype

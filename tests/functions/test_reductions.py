@@ -1,6 +1,7 @@
 """`masked_sum`, `masked_mean` and their gradients, beyond what the sweeps check."""
 
 import math
+from datetime import timedelta
 
 import cases
 import numpy as np
@@ -52,6 +53,22 @@ def test_dtypes_are_numpys(dtype):
                 got, expected = ours(x, mask, axis), theirs(x[:, :2], axis)
                 assert (type(got), got.dtype) == (type(expected), expected.dtype)
                 assert np.array_equal(got, expected)
+
+
+def test_objects_are_added_without_a_zero():
+    days, mask = np.array([[timedelta(1), timedelta(3)], [None, timedelta(5)]]), [[1, 1], [0, 1]]
+    assert px.masked_sum(days, mask) == timedelta(9)
+    assert px.masked_mean(days, mask) == timedelta(3)
+    assert px.masked_mean(days, mask, 1).tolist() == [timedelta(2), timedelta(5)]
+    assert px.masked_sum(days, False, 0).tolist() == [0, 0]
+
+
+@pytest.mark.parametrize("name", ["complex32", "float8_e4m3fn"])
+def test_small_types_are_widened(name):
+    if not (dtype := getattr(pytest.importorskip("ml_dtypes"), name, None)):
+        pytest.skip("this ml_dtypes lacks it")
+    x = np.full(64, 1 + 2j if "complex" in name else 1).astype(dtype)
+    assert complex(px.masked_sum(x, True)) == 64 * complex(x[0])
 
 
 def test_sums_are_rounded_once(rng):

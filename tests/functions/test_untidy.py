@@ -58,8 +58,9 @@ def test_truthiness(dtype, rng):
     verify(call(name, a) for name in ("count_nonzero", "nonzero") for a in (values, values.T))
 
 
-def test_writing_some_fields_leaves_the_others():
-    table = np.ones(100, "i4,i4,i4")
+@pytest.mark.parametrize("memory", [np.ones(100, "i4,i4,i4"), np.ones(300, "i4")])
+def test_writing_some_fields_leaves_the_others(memory):
+    table = memory.view("i4,i4,i4")
     ends = table[["f0", "f2"]]
     px.masked_fill(ends, np.arange(100) < 50, np.zeros((), ends.dtype), out=ends)
     assert table.tolist() == [(0, 1, 0)] * 50 + [(1, 1, 1)] * 50
@@ -83,10 +84,35 @@ def test_mixed_dtypes(first, rng):
     verify(calls)
 
 
-@pytest.mark.parametrize("pair", [("S2", "S5"), ("U2", "S3"), ("M8[s]", "M8[ms]"), ("U3", "i4")])
+@pytest.mark.parametrize("pair", [("S2", "S5"), ("U2", "U3"), ("M8[s]", "M8[ms]"), ("U3", "i4")])
 def test_casts_that_need_the_interpreter(pair, rng):
     x, y = (rng.integers(0, 99, 30_000).astype(dtype) for dtype in pair)
     verify([call("where", cases.truths(rng, x.shape), x, y), call("stack", [x, y], -1)])
+
+
+@pytest.mark.parametrize(
+    "odd", [np.ndarray(2, "S0"), np.array(["a", "b"], "T"), np.array([b"a", b"b"])], ids=repr
+)
+def test_sources_that_are_cast_first(odd):
+    text, mask = np.array(["xyz", "uvw"]), np.array([True, False])
+    expected = [odd.astype("U3")[0], "uvw"]
+    assert px.masked_scatter(text, mask, odd).tolist() == expected
+    assert px.where(mask, odd, text).tolist() == expected
+    assert px.concatenate([odd[:1], text[1:]], out=np.empty(2, "U3")).tolist() == expected
+
+
+def test_objects_are_cast_into_out():
+    out = px.concatenate([np.array([1.5, 2], object)], out=np.zeros(2), casting="unsafe")
+    assert out.tolist() == [1.5, 2]
+
+
+def test_a_cast_that_fails_writes_nothing():
+    out, source = np.full(50_001, "z"), np.array([b"a"] * 50_000 + [b"\xff"])
+    with pytest.raises(UnicodeDecodeError):
+        px.masked_scatter(out, True, source, out=out)
+    with pytest.raises(UnicodeDecodeError):
+        px.where(True, source, out, out=out)
+    assert (out == "z").all()
 
 
 @pytest.mark.parametrize("path", DEFAULT_AND_FORCED)
@@ -100,8 +126,6 @@ def test_a_cast_reports_what_numpy_would(path):
             px.masked_scatter(np.zeros(large.size, "f4"), True, large)
         with pytest.warns(np.exceptions.ComplexWarning):
             px.stack([large + 1j], dtype="f8", casting="unsafe")
-        with pytest.raises(ValueError, match="invalid literal"):
-            px.concatenate([np.array(["1", "x"])], dtype=int, casting="unsafe")
         with warnings.catch_warnings(action="error"):
             px.concatenate([large[:-1]], dtype="f4")
 
