@@ -54,8 +54,9 @@ typedef struct {
                       size_t row_bytes, size_t n);
     void (*compress_rows)(char *out, const uint64_t *bits, const char *source, ptrdiff_t stride,
                           size_t row_bytes, size_t n);
-    void (*expand_rows)(char *out, const uint64_t *bits, const char *source, size_t row_bytes,
-                        size_t n);
+    /* It stores nothing else. `stride` is `row_bytes`, or 0 for 64 equal rows. */
+    void (*expand_rows)(char *out, const uint64_t *bits, const char *source, ptrdiff_t stride,
+                        size_t row_bytes, size_t n);
     void (*blend_rows)(char *out, const uint64_t *bits, const char *x, const char *y,
                        size_t row_bytes, size_t n);
 

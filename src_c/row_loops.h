@@ -56,6 +56,14 @@ PX_INLINE void move_rows(row_move move, char *out, ptrdiff_t out_stride, const u
     for (; move == COPY && rank < (ptrdiff_t)n; rank++)
         copy_row(out + rank * out_stride, source + rank * stride, bytes, part);
     for (size_t i = 0; (move == COMPRESS || move == EXPAND) && i < n; i += 64) {
+        /* Scattered stores wait for their lines, which the hardware does not foresee. */
+        if (move == EXPAND && bytes <= 16 && popcount(px_word_at(bits, i, n)) * 2 >= bytes)
+            px_prefetch_run(out, (ptrdiff_t)(i * bytes) + 2048, 64 * bytes);
+        if (move == EXPAND && px_word_at(bits, i, n) == PX_ONES) {
+            memcpy(out + i * bytes, source + rank * stride, 64 * bytes);
+            rank += 64;
+            continue;
+        }
         for (uint64_t word = px_word_at(bits, i, n); word; word &= word - 1, rank++) {
             ptrdiff_t place = (ptrdiff_t)(i + px_lowest(word));
             copy_row(out + (move == EXPAND ? place : rank) * out_stride,
@@ -101,8 +109,7 @@ static void blend_rows(char *out, const uint64_t *bits, const char *x, const cha
     move_sized_rows(BLEND, out, 0, bits, x, (ptrdiff_t)((uintptr_t)y - (uintptr_t)x), row_bytes, n);
 }
 
-static void expand_rows(char *out, const uint64_t *bits, const char *source, size_t row_bytes,
-                        size_t n) {
-    move_sized_rows(EXPAND, out, (ptrdiff_t)row_bytes, bits, source, (ptrdiff_t)row_bytes,
-                    row_bytes, n);
+static void expand_rows(char *out, const uint64_t *bits, const char *source, ptrdiff_t stride,
+                        size_t row_bytes, size_t n) {
+    move_sized_rows(EXPAND, out, (ptrdiff_t)row_bytes, bits, source, stride, row_bytes, n);
 }

@@ -25,9 +25,6 @@ from pxops._rules._compiled cimport size_of
 
 cnp.import_array()
 
-# Below one place in this many, storing them one by one beats rewriting a block.
-cdef Py_ssize_t SPARSE = 32
-
 
 cdef struct Expand:
     Target target
@@ -69,14 +66,16 @@ cdef inline void _expand(
     cdef element zero
     memset(&zero, 0, sizeof(element))
     while next_block(&job.target, block):
+        if job.is_in_place:
+            _store_selected(job, block)
+            continue
         if not job.target.is_looped:
             _expand_by_vectors(job, block)
             continue
         in_out, found.at, found.n = index_in(&job.target, block.first, block), 0, 0
-        if not (job.is_in_place and job.target.layout.ndim == 1):
-            in_background = staged(&job.background, block.first, block.n, block)
-            for i in range(block.n):
-                out[in_out + i] = background[in_background + i]
+        in_background = staged(&job.background, block.first, block.n, block)
+        for i in range(block.n):
+            out[in_out + i] = background[in_background + i]
         while next_run(&job.selection, block, &found):
             in_source = staged(&job.source, found.rank, _present(job, found), block)
             end = in_source + _present(job, found)
@@ -108,6 +107,18 @@ cdef char* _values(const Expand* job, Found found, Block* block) noexcept nogil:
     return spare
 
 
+cdef void _store_selected(const Expand* job, Block* block) noexcept nogil:
+    """In place, other threads may be writing to the rest, which a vector step would store again."""
+    cdef Found found = Found(NULL, 0, 0, 0, 0)
+    while next_run(&job.selection, block, &found):
+        values = Plane(_values(job, found, block), 0, job.target.width)
+        if found.count == block.n:
+            deliver(&job.target, block, values.data)
+        elif found.count:
+            first = block.first + found.at
+            move_selected(&job.target.layout, first, found.n, found.bits, values, True)
+
+
 cdef void _expand_by_vectors(const Expand* job, Block* block) noexcept nogil:
     cdef Py_ssize_t width = job.target.width
     cdef char* out = NULL
@@ -115,10 +126,6 @@ cdef void _expand_by_vectors(const Expand* job, Block* block) noexcept nogil:
     cdef Operand rest = Operand(NULL, 0)
     while next_run(&job.selection, block, &found):
         values = _values(job, found, block)
-        if job.is_in_place and not job.selection.run and found.count * SPARSE < found.n:
-            own = Plane(values, 0, width)
-            move_selected(&job.target.layout, block.first, found.n, found.bits, own, True)
-            return
         if found.count == block.n:
             deliver(&job.target, block, values)
             return
@@ -132,7 +139,7 @@ cdef void _expand_by_vectors(const Expand* job, Block* block) noexcept nogil:
             continue
         if to != behind.data:
             memcpy(to, behind.data, found.n * width)
-        kernels.expand_rows(to, found.bits, values, width, found.n)
+        kernels.expand_rows(to, found.bits, values, width, width, found.n)
     deliver(&job.target, block, out)
 
 
@@ -164,7 +171,7 @@ cdef void _expand_rows(const ExpandRows* job, Block* block) noexcept nogil:
             transfer(&job.background.target.layout, &rest.layout, &rest.cast, start, end, block)
         out = job.background.target.layout.data + block.first * job.row_bytes
         source = job.source + found.rank * job.row_bytes
-        kernels.expand_rows(out, found.bits, source, job.row_bytes, block.n)
+        kernels.expand_rows(out, found.bits, source, job.row_bytes, job.row_bytes, block.n)
 
 
 cdef bint _expands_rows(
@@ -207,7 +214,8 @@ def expand(
     cdef Tiling tiling
     cdef Py_ssize_t n = one_block(out), count = mask.host_count
     in_c_order(&order, shape)
-    if 0 < n == order.size == mask.size and count <= one_block(source):
+    job.is_in_place = is_view_of(rest, out)
+    if 0 < n == order.size == mask.size and count <= one_block(source) and not job.is_in_place:
         behind = dense_operand(rest, out, n, job.background.repeated)
         if behind.data and source.descr is out.descr and kernels.expand[0] != NULL:
             step = kernels.expand[width_index(cnp.PyArray_ITEMSIZE(out))]
@@ -215,7 +223,6 @@ def expand(
             step(cnp.PyArray_BYTES(out), mask.bits.words, values, behind, count, n)
             return
     cdef bint is_sum = order.size != size_of(out)
-    job.is_in_place = is_view_of(rest, out)
     if job.is_in_place and not count:
         return
     if mask.size < order.size and not is_sum and _expands_rows(mask, source, rest, &order, out):
@@ -223,7 +230,7 @@ def expand(
     _kept_alive = select(&job.selection.mask, mask, &order)
     dtype = term_dtype(source.descr, out.descr) if is_sum else out.descr
     job.available, tiling.part, tiling.is_tiled = size_of(source), 0, False
-    if not is_sum and not (job.is_in_place and count * SPARSE < mask.size):
+    if not is_sum and not job.is_in_place:
         plan_tiles(&tiling, &order, out)
         plan_tiles(&tiling, &order, rest)
     while next_part(&tiling, &order):

@@ -29,8 +29,6 @@ cnp.import_array()
 # From this size, on Zen 3, streaming stores make a blend of two arrays 7 to 14% faster, and one
 # with a scalar no slower. They slow down compress and expand, and a new page is in cache anyway.
 cdef Py_ssize_t STREAMED_BYTES = 32 << 20
-# Below one place in this many, storing them one by one beats rewriting a block.
-cdef Py_ssize_t SPARSE = 64
 
 cdef ndarray ONE = np.ones((), np.uint8)
 # A Python int before NumPy 2.3, and np.intp since.
@@ -106,16 +104,32 @@ cdef bint _takes_one_side(const Where* job, Block* block, const uint64_t* bits) 
         side = &job.x
     if (not count and job.is_in_place) or (side == job.nothing and count in (0, block.n)):
         return True
-    if job.is_in_place and side.is_repeated and count * SPARSE < block.n:
-        value = Plane(<char*>side.repeated, 0, 0)
-        move_selected(&job.target.layout, block.first, block.n, bits, value, True)
+    if job.is_in_place and count < block.n:
+        _store_selected(job, block, bits, count)
         return True
     # Where nothing is gathered, the vector step copies as fast.
-    if 0 < count < block.n or (job.target.row and not job.target.is_sum):
+    if 0 < count < block.n or (job.target.row and not (job.target.is_sum or job.is_in_place)):
         return False
     spare = buffer(block, side.slot) if side.cast.is_needed else room_in(&job.target, block)
     deliver(&job.target, block, read(&side.layout, &side.cast, block.first, block.n, spare, block))
     return True
+
+
+cdef void _store_selected(
+    const Where* job, Block* block, const uint64_t* bits, Py_ssize_t count
+) noexcept nogil:
+    """In place, other threads may be writing to the rest, which a vector step would store again."""
+    cdef const Input* x = &job.x
+    cdef Py_ssize_t width = job.target.width, n = block.n
+    cdef Plane picked = Plane(<char*>x.repeated, 0, 0)
+    if not x.is_repeated:
+        values = read(&x.layout, &x.cast, block.first, n, buffer(block, FIRST), block)
+        picked = Plane(buffer(block, TARGET), 0, width)
+        if is_kernel_width(width) and kernels.compress[0] != NULL:
+            kernels.compress[width_index(width)](picked.data, bits, values, count, n)
+        else:
+            kernels.compress_rows(picked.data, bits, values, width, width, n)
+    move_selected(&job.target.layout, block.first, n, bits, picked, True)
 
 
 cdef void _choose_by_vectors(const Where* job, Block* block, const uint64_t* bits) noexcept nogil:
@@ -164,6 +178,7 @@ cdef int _blend(condition, ndarray x, ndarray y, const Traversal* order, ndarray
     begin_target(target, out.descr, False)
     _kept_alive = _plan(&job, condition, x, y, order)
     job.is_in_place = is_view_of(y, out)
+    target.is_unbuffered &= not job.is_in_place
     cdef Py_ssize_t width = target.width, size = order.size * width
     cdef bint is_whole = cnp.PyArray_ISONESEGMENT(out) and not order.tile
     # Only a dense blend gains by reading the condition amid its operands.
@@ -204,7 +219,7 @@ def blend(condition, ndarray x, ndarray y, shape, ndarray out not None, /):
     cdef uint64_t[ONE_BLOCK >> 6] spare
     cdef Py_ssize_t n = one_block(out), size = size_of(shape)
     condition = bare(condition)
-    if 0 < n == size and kernels.blend[0] != NULL:
+    if 0 < n == size and kernels.blend[0] != NULL and not is_view_of(y, out):
         a, b = dense_operand(x, out, n, one_x), dense_operand(y, out, n, one_y)
         bits = dense_bits(condition, n, spare) if a.data and b.data else NULL
         if bits:

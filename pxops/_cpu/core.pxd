@@ -38,7 +38,9 @@ cdef extern from "kernels.h" nogil:
         void (*compress_rows)(
             char*, const uint64_t*, const char*, ptrdiff_t, size_t, size_t
         ) noexcept nogil
-        void (*expand_rows)(char*, const uint64_t*, const char*, size_t, size_t) noexcept nogil
+        void (*expand_rows)(
+            char*, const uint64_t*, const char*, ptrdiff_t, size_t, size_t
+        ) noexcept nogil
         void (*blend_rows)(
             char*, const uint64_t*, const char*, const char*, size_t, size_t
         ) noexcept nogil

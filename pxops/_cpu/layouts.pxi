@@ -121,6 +121,10 @@ cdef void move_selected(
     bint stores,
 ) noexcept nogil:
     """Between a row of values and those of these places whose bit is set, one by one."""
+    cdef char* own = room(layout, first, n, NULL) if stores else NULL
+    if own:
+        kernels.expand_rows(own, bits, values.data, values.across, layout.width, n)
+        return
     for start in range(0, n, 64):
         word = word_at(bits, start, n)
         while word:

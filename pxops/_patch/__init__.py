@@ -13,7 +13,6 @@ import numpy as np
 
 from pxops._patch import _functions, _indexing
 from pxops._patch._hooks import REFUSALS, Entry, unhooked
-from pxops._patch._operands import ON_SAMPLES
 
 # For each entry: what serves it, and from how many elements of work (see work.pxi) that is faster.
 SERVED: dict[str, tuple[Callable[..., Any], int]] = {
@@ -120,13 +119,10 @@ def entries() -> list[Entry]:
 
 def _agrees(entry: Entry) -> bool:
     """A later NumPy may lay out or promote differently from those that the tests have met."""
-    token = ON_SAMPLES.set(True)
     try:
         ours, theirs = (list(_outcomes(entry.name, call)) for call in (entry.serve, entry.numpys))
     except REFUSALS:
         return False
-    finally:
-        ON_SAMPLES.reset(token)
     return ours == theirs
 
 

@@ -15,7 +15,6 @@ from pxops._patch._operands import (
     data,
     destination,
     is_exact_cast,
-    partly_written,
     promoted,
     require,
     require_one_family,
@@ -62,7 +61,7 @@ def count_nonzero(a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
 
 
 def copyto(dst: Any, src: Any, casting: Any = "same_kind", where: Any = True) -> None:
-    x, mask = partly_written(dst, src, where), data(where)
+    x, mask = destination(dst, src, where), data(where)
     require(mask.dtype == bool and type(casting) is str, "unusual arguments")
     np.can_cast(x.dtype, x.dtype, casting)  # An unknown rule is an error.
 
@@ -178,7 +177,7 @@ def _flat_assignment(
     function: Callable[..., None], array: Any, mask: Any, values: Any
 ) -> tuple[Array, Array, Array]:
     """For `putmask` and `place`, which read all their arguments in C order."""
-    x = partly_written(array, mask, values)
+    x = destination(array, mask, values)
 
     def convert() -> Array:
         converted = np.empty(np.array(values, x.dtype).size, x.dtype)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from pxops._ops import Mask, masked_fill, masked_scatter, masked_select
-from pxops._patch._operands import Array, data, is_writeable, partly_written, require, stored
+from pxops._patch._operands import Array, data, destination, is_writeable, require, stored
 
 # NumPy has limits of its own on axes and indices, far beyond this.
 _MOST_AXES = 32
@@ -30,7 +30,7 @@ def get(array: Array, key: Any, /) -> Array:
 
 
 def assign(array: Array, key: Any, value: Any, /) -> None:
-    x = partly_written(array, value, *(key if type(key) is tuple else (key,)))
+    x = destination(array, value, *(key if type(key) is tuple else (key,)))
     mask, view, place = _parsed(x, key)
     row = view.shape[mask.ndim :]
     source = stored(value, x.dtype, lambda: np.array(value, x.dtype), "unsafe")

@@ -2,11 +2,7 @@
 
 from __future__ import annotations
 
-import os
-import sys
-import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextvars import ContextVar
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -24,9 +20,6 @@ _LONGEST_LIST = 64
 _WRITEABLE, _PUBLIC_FLAGS = 0x400, 0xFFFF
 # Past this many candidates, two arrays count as overlapping.
 _OVERLAP_WORK = 100
-_FIRST_PROCESS = os.getpid()
-# While the patch checks itself, on arrays that no one else has.
-ON_SAMPLES = ContextVar("on_samples", default=False)
 
 
 def require(condition: object, reason: str) -> None:
@@ -67,26 +60,6 @@ def destination(value: Any, *read: Any) -> Array:
     for other in read:
         if isinstance(other, np.ndarray):
             require(not np.may_share_memory(array, np.asarray(other), _OVERLAP_WORK), "overlap")  # type: ignore[arg-type]
-    return array
-
-
-def partly_written(value: Any, *read: Any) -> Array:
-    """A destination under a mask. No one else may be writing to its other elements meanwhile.
-
-    NumPy leaves those alone, where a vector step stores them again as it found them.
-    """
-    array, main = destination(value, *read), threading.main_thread()
-    if ON_SAMPLES.get():
-        return array
-    is_alone = all(thread.daemon or thread is main for thread in threading.enumerate())
-    require(is_alone and threading.get_ident() == main.ident, "other threads may write")
-    owner = array
-    while isinstance(owner.base, np.ndarray):
-        owner = owner.base
-    if not owner.flags.owndata:
-        workers = sys.modules.get("multiprocessing")
-        has_kin = workers and (workers.parent_process() or workers.active_children())
-        require(not has_kin and os.getpid() == _FIRST_PROCESS, "other processes may write")
     return array
 
 

@@ -47,7 +47,7 @@ static void expand(char *out, const uint64_t *set, const char *source, px_operan
                    size_t count, size_t n) {
     (void)count;
     blend(out, set, background, background, n);
-    plain.expand_rows(out, set, source, plain_width, n);
+    plain.expand_rows(out, set, source, (ptrdiff_t)plain_width, plain_width, n);
 }
 
 static void interleave(char *rows, ptrdiff_t stride, char *const *columns, size_t k, size_t n) {
@@ -110,7 +110,7 @@ static void test_masked(const px_kernels *tested, size_t w, size_t n, unsigned p
     SAME(k->expand[w](out, bits, x + 3, (px_operand){out, 64 * width}, count, n), bytes);
     SAME(k->indices((int64_t *)out, bits, (int64_t)1 << 40, count, n), 8 * n);
     SAME(k->compress_rows(out, bits, x, 90, 1 + n % 80, n), 80 * n);
-    SAME(k->expand_rows(out, bits, x, 1 + n % 80, n), 80 * n);
+    SAME(k->expand_rows(out, bits, x, 1 + n % 80, 1 + n % 80, n), 80 * n);
     SAME(k->stream ? k->stream(out + n % 64, x, bytes) : (void)memcpy(out + n % 64, x, bytes),
          bytes);
     SAME(k->copy_rows(out, 85, x, 90, 1 + n % 80, n), 85 * n);
