@@ -167,8 +167,10 @@ cdef bint _is_cast_first(DType source, DType dtype) except -1:
     """Whether the kernels cannot make this cast as they go, or it could stop them halfway."""
     if source is dtype or cnp.PyTypeNum_ISNUMBER(source.type_num):
         return False
-    if source.type_num == cnp.NPY_VOID or kind_of(source) == NO_KERNEL:
-        return source != dtype
+    if kind_of(source) == NO_KERNEL:
+        return True
+    if source.type_num == cnp.NPY_VOID and source != dtype:
+        return not PyArray_CanCastTypeTo(source, dtype, cnp.NPY_EQUIV_CASTING) or has_gaps(dtype)
     return source.kind in b"SU" and source.kind != dtype.kind
 
 
@@ -178,7 +180,7 @@ cdef inline _readable(array, DType dtype):
     return cast(array, dtype) if is_scalar or _is_cast_first(_dtype_of(array), dtype) else array
 
 
-def has_gaps(dtype, /):
+cpdef bint has_gaps(dtype) except -1:
     """Whether its fields leave bytes of an element uncovered."""
     if dtype.base.names is None:
         return False
