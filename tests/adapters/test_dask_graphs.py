@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import cases
 import numpy as np
 import pytest
-from children import printed
+from children import printed, python
 
 import pxops as px
 from pxops._cpu import _team
@@ -432,6 +432,8 @@ def test_a_list_as_source_is_weak():
 
 
 def test_query_planning():
+    if python("import dask.array", DASK_ARRAY__QUERY_PLANNING="True").returncode:
+        pytest.skip("this Dask cannot be imported with query planning")
     code = """
 import cases, dask.array as da
 lazy = lambda a: da.from_array(a, chunks=2).rechunk(3) if a.ndim else a
