@@ -211,7 +211,7 @@ cdef void deliver_line(const Target* target, Block* block) noexcept nogil
 cdef Operand dense_operand(ndarray array, ndarray out, Py_ssize_t n, uint64_t* spare) noexcept
 cdef Operand operand(const Input*, Py_ssize_t first, Py_ssize_t n, Block*) noexcept nogil
 cdef void begin_target(Target* target, DType dtype, bint is_sum) noexcept
-cdef object reads(Target* target, Input* source, DType dtype, Slot slot)
+cdef object reads(Target* target, Input* source, ndarray array, Slot slot)
 cdef object add_input(Target*, Input*, ndarray array, const Traversal* order, Slot slot)
 cdef int produce(Kernel, void* job, Target*, ndarray out, const Traversal* order) except -1
 cdef char* room_in(const Target* target, Block* block) noexcept nogil

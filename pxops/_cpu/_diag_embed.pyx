@@ -167,7 +167,7 @@ def embed(ndarray x not None, Diagonal diagonal not None, ndarray out, /):
     begin_layout(&job.places, NULL, job.target.width)
     if not job.is_empty:
         _find_places(&job, x, diagonal, &order)
-    reads(&job.target, &job.x, x.descr, FIRST)
+    reads(&job.target, &job.x, x, FIRST)
     job.target.traffic = 0
     job.target.is_looped |= kernels.blend[0] == NULL
     # Zeroing long stretches is 15 to 25% faster, but leaves them out of the cache for the values.

@@ -237,7 +237,7 @@ def expand(
         follow(&job.selection, &tiling.whole, &order)
         begin_target(target, dtype, is_sum)
         describe_flat(&job.source.layout, source)
-        _also_kept = reads(target, &job.source, source.descr, FIRST)
+        _also_kept = reads(target, &job.source, source, FIRST)
         add_input(target, &job.background, rest, &order, TARGET if is_sum else SECOND)
         target.is_unbuffered = False
         target.is_looped |= kernels.expand[0] == NULL

@@ -49,14 +49,16 @@ cdef void begin_target(Target* target, DType dtype, bint is_sum) noexcept:
     target.ahead = NULL
 
 
-cdef object reads(Target* target, Input* source, DType dtype, Slot slot):
-    """Add an input of that dtype whose layout is set. Keep what it returns alive."""
+cdef object reads(Target* target, Input* source, ndarray array, Slot slot):
+    """Add an input whose layout is set. Keep what it returns alive."""
     cdef const Layout* layout = &source.layout
+    cdef DType dtype = <DType>target.dtype if array is None else array.descr
     caster = plan_cast(&source.cast, dtype, <DType>target.dtype)
     cdef bint is_plain = not source.cast.is_needed and is_kernel_width(target.width)
     source.slot, source.is_repeated = slot, is_plain and is_constant(layout)
     if source.is_repeated:
-        _repeated(source.repeated, layout.data, layout.width, layout.axes[0].length)
+        if array is None or size_of(array):
+            _repeated(source.repeated, layout.data, layout.width, layout.axes[0].length)
         return None
     if is_plain and is_dense(layout):
         target.ahead = layout
@@ -74,12 +76,12 @@ cdef object add_input(
     """As `reads`. None stands for zeros."""
     if array is not None:
         describe(&source.layout, array, order)
-        return reads(target, source, array.descr, slot)
+        return reads(target, source, array, slot)
     begin_layout(&source.layout, NULL, target.width)
     if is_kernel_width(target.width):
         source.layout.data = <char*>ZERO
     source.layout.axes[0] = Axis(order.size, 0, 1)
-    return reads(target, source, <DType>target.dtype, slot)
+    return reads(target, source, None, slot)
 
 
 cdef void _plan_write(Target* target, ndarray out, const Traversal* order) noexcept:
