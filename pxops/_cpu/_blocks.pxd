@@ -16,6 +16,8 @@ cdef enum:
     ONE_BLOCK = 16384
     # The 64-bit words in 64 of the widest elements.
     REPEATED_WORDS = 128
+    # A job of one block gathers operands of up to so many words on the stack.
+    GATHERED_WORDS = 512
     # Tiles cut two axes in two.
     MOST_AXES = MAX_AXES + 2
 
@@ -208,7 +210,8 @@ cdef object line_of_target(const Target* target, const Team* team)
 cdef Py_ssize_t index_in(const Target* target, Py_ssize_t place, const Block* block) noexcept nogil
 cdef void deliver_line(const Target* target, Block* block) noexcept nogil
 
-cdef Operand dense_operand(ndarray array, ndarray out, Py_ssize_t n, uint64_t* spare) noexcept
+cdef char* dense_values(ndarray array, const Traversal* order, uint64_t* spare) noexcept
+cdef Operand dense_operand(ndarray, ndarray out, const Traversal*, uint64_t* spare) noexcept
 cdef Operand operand(const Input*, Py_ssize_t first, Py_ssize_t n, Block*) noexcept nogil
 cdef void begin_target(Target* target, DType dtype, bint is_sum) noexcept
 cdef object reads(Target* target, Input* source, ndarray array, Slot slot)
@@ -226,7 +229,7 @@ cdef int sum_up(
 ) except -1
 cdef bint next_in_sum(const Target* target, Block* block) noexcept nogil
 
-cdef const uint64_t* dense_bits(condition, Py_ssize_t n, uint64_t* spare) noexcept
+cdef const uint64_t* dense_bits(condition, const Traversal* order, uint64_t* spare) except? NULL
 cdef object prepared(condition, const Traversal* order, bint has_tiles)
 cdef object select(Selector* selector, condition, const Traversal* order)
 cdef const uint64_t* bits_of(const Selector* selector, Block* block) noexcept nogil
@@ -236,14 +239,20 @@ cdef Py_ssize_t fold_rows(Traversal* order, HostMask mask, ndarray source) excep
 cdef Py_ssize_t count_all(condition) except -1
 
 
-cdef inline Py_ssize_t one_block(ndarray array) noexcept:
-    """Its size if it is dense and small, else 0. A kernel hands such arrays straight to its vector
-    step, since planning blocks would double the time of the call."""
+cdef inline bint is_one_block(const Traversal* order) noexcept:
+    """Such a job goes straight to its vector step, since planning would double its time."""
+    return 0 < order.size <= ONE_BLOCK and not _team.is_forced
+
+
+cdef inline Py_ssize_t element_count(ndarray array) noexcept:
     cdef Py_ssize_t size = 1
     for axis in range(array.ndim):
         size *= array.shape[axis]
-    cdef bint is_dense = cnp.PyArray_IS_C_CONTIGUOUS(array)
-    return size if size <= ONE_BLOCK and is_dense and not _team.is_forced else 0
+    return size
+
+
+cdef inline bint is_run_of(ndarray array, Py_ssize_t n) noexcept:
+    return cnp.PyArray_IS_C_CONTIGUOUS(array) and element_count(array) == n
 
 
 cdef inline bint repays_views(Py_ssize_t size) noexcept:

@@ -23,7 +23,7 @@ from pxops._cpu.core cimport (
 )
 from pxops._rules._compiled cimport (
     bare, BFLOAT, BOOL, COMPLEX, FLOAT, HALF, OPAQUE, PREFAULTED_BYTES, SIGNED, UNSIGNED, compact,
-    kind_of, native, new_array, result_type, shape_of, size_of,
+    kind_of, native, new_array, new_view, result_type, shape_of, size_of,
 )
 
 cnp.import_array()

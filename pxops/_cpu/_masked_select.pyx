@@ -6,10 +6,10 @@ from libc.stdint cimport int64_t, uint64_t
 from numpy cimport ndarray
 
 from pxops._cpu._blocks cimport (
-    MEMBERS, ONE_BLOCK, Found, HostMask, Input, Plane, Selection, Target, Tiling, Traversal,
+    GATHERED_WORDS, MEMBERS, Found, HostMask, Input, Plane, Selection, Target, Tiling, Traversal,
     add_axis, begin_layout, begin_target, buffer_bytes_for, copy_from, describe, describe_flat,
     fold_rows, follow, in_c_order, index_in, is_dense, kernels, line_of, line_of_target, locate,
-    long_row, member_for, move_selected, next_part, next_run, one_block, plan_tiles, read, room,
+    long_row, member_for, move_selected, next_part, next_run, is_one_block, is_run_of, dense_bits, dense_values, element_count, plan_tiles, read, room,
     select, staged, store, suits_loop,
 )
 from pxops._cpu._team cimport (
@@ -53,7 +53,7 @@ cdef inline void _select(
     const Select* job, Block* block, const element[:] x, element[:] out
 ) noexcept nogil:
     cdef Found found
-    cdef Py_ssize_t in_x, in_out, start, first
+    cdef Py_ssize_t in_x, in_out, start, first, i
     cdef uint64_t word
     while advance(block, job.target.length, job.target.row):
         if not job.target.is_looped:
@@ -65,6 +65,10 @@ cdef inline void _select(
             in_out = index_in(&job.target, found.rank, block)
             for start in range(0, found.n, 64):
                 word, first = word_at(found.bits, start, found.n), in_x + found.at + start
+                if ~word == 0:
+                    for i in range(64):
+                        out[in_out + i] = x[first + i]
+                    in_out, word = in_out + 64, 0
                 while word:
                     out[in_out] = x[first + lowest_bit(word)]
                     in_out, word = in_out + 1, word & (word - 1)
@@ -136,7 +140,7 @@ cdef Py_ssize_t _reach(const uint64_t* bits, Py_ssize_t n, size_t count) noexcep
 
 cdef int _pad(ndarray out, Py_ssize_t count, ndarray fill) except -1:
     cdef Traversal order
-    if count < cnp.PyArray_SIZE(out):
+    if count < element_count(out):
         in_c_order(&order, out)
         copy_from(fill, out, &order, count)
     return 0
@@ -166,6 +170,21 @@ cdef int _run(Select* job, ndarray x, const Traversal* order, double share) exce
     return run(KERNELS[target.member], job, work)
 
 
+cdef bint _compresses_at_once(
+    HostMask mask, ndarray x, const Traversal* order, Py_ssize_t count, ndarray out
+) except -1:
+    cdef uint64_t[GATHERED_WORDS] spare, spare_bits
+    cdef Py_ssize_t width = cnp.PyArray_ITEMSIZE(x), n = order.size, limit = element_count(out)
+    if not (kernels.compress[0] and is_kernel_width(width) and cnp.PyArray_IS_C_CONTIGUOUS(out)):
+        return False
+    bits = dense_bits(mask, order, spare_bits)
+    values = dense_values(x, order, spare) if bits else NULL
+    if values:
+        n, count = _reach(bits, n, limit) if limit < count else n, min(count, limit)
+        kernels.compress[width_index(width)](cnp.PyArray_BYTES(out), bits, values, count, n)
+    return values != NULL
+
+
 def compress(
     HostMask mask not None, ndarray x not None, shape, ndarray out not None, ndarray fill=None, /
 ):
@@ -177,11 +196,8 @@ def compress(
     cdef Py_ssize_t count = mask.host_count * (size // mask.size if 0 != size != mask.size else 1)
     if not count or not size:
         return _pad(out, 0, fill)
-    if size == mask.size == one_block(x) and count == one_block(out):
-        if kernels.compress[0] != NULL and is_kernel_width(width):
-            step = kernels.compress[width_index(width)]
-            step(cnp.PyArray_BYTES(out), mask.bits.words, cnp.PyArray_BYTES(x), count, size)
-            return
+    if is_one_block(&order) and _compresses_at_once(mask, x, &order, count, out):
+        return _pad(out, count, fill)
     begin_target(&job.target, x.descr, False)
     job.limit, tiling.part, tiling.is_tiled = cnp.PyArray_SIZE(out), 0, False
     if size > mask.size and count <= job.limit and cnp.PyArray_IS_C_CONTIGUOUS(out):
@@ -238,8 +254,8 @@ def indices(HostMask mask not None, shape, tuple outs not None, ndarray fill=Non
     job.results = len(outs)
     for axis in range(job.results):
         job.outs[axis] = <int64_t*>cnp.PyArray_BYTES(outs[axis])
-    if job.results == 1 and job.order.size == mask.size <= ONE_BLOCK:
-        if 0 < mask.host_count == one_block(outs[0]):
+    if job.results == 1 and job.order.size == mask.size and is_one_block(&job.order):
+        if is_run_of(outs[0], mask.host_count):
             kernels.indices(job.outs[0], mask.bits.words, 0, mask.host_count, mask.size)
             return
     _kept_alive = select(&job.selection.mask, mask, &job.order)

@@ -7,10 +7,10 @@ from libc.string cimport memcpy, memset
 from numpy cimport ndarray
 
 from pxops._cpu._blocks cimport (
-    MEMBERS, Copy, Found, HostMask, Input, Plane, Selection, Target, Tiling, Traversal, add_input,
-    begin_target, deliver, deliver_line, dense_operand, describe_flat, fold_rows, follow,
+    GATHERED_WORDS, MEMBERS, Copy, Found, HostMask, Input, Plane, Selection, Target, Tiling, Traversal, add_input,
+    begin_target, deliver, deliver_line, dense_bits, dense_operand, describe_flat, fold_rows, follow,
     in_c_order, index_in, is_view_of, kernels, line_of, line_of_target, move_selected, next_block,
-    next_part, next_run, one_block, operand, plan_copy, plan_tiles, produce, read, reads,
+    next_part, next_run, is_one_block, is_run_of, element_count, operand, plan_copy, plan_tiles, produce, read, reads,
     report_errors, room_in, select, staged, term_dtype, transfer,
 )
 from pxops._cpu._team cimport (
@@ -205,6 +205,26 @@ cdef bint _expands_rows(
     return True
 
 
+cdef bint _expands_at_once(
+    HostMask mask, ndarray source, ndarray rest, const Traversal* order, ndarray out
+) except -1:
+    cdef uint64_t[GATHERED_WORDS] spare, spare_bits
+    cdef Py_ssize_t n = order.size, width = cnp.PyArray_ITEMSIZE(out)
+    cdef Py_ssize_t count = mask.host_count * (1 if n == mask.size else n // mask.size)
+    if not (is_run_of(out, n) and source.descr is out.descr and kernels.expand[0] != NULL):
+        return False
+    if not cnp.PyArray_IS_C_CONTIGUOUS(source) or element_count(source) < count:
+        return False
+    bits = dense_bits(mask, order, spare_bits)
+    cdef Operand behind = dense_operand(rest, out, order, spare) if bits else Operand(NULL, 0)
+    to, values = cnp.PyArray_BYTES(out), cnp.PyArray_BYTES(source)
+    if behind.data == to:
+        kernels.expand_rows(to, bits, values, width, width, n)
+    elif behind.data:
+        kernels.expand[width_index(width)](to, bits, values, behind, count, n)
+    return behind.data != NULL
+
+
 def expand(
     HostMask mask not None, ndarray source not None, ndarray rest, shape, ndarray out not None, /
 ):
@@ -212,19 +232,13 @@ def expand(
     cdef Target* target = &job.target
     cdef Traversal order
     cdef Tiling tiling
-    cdef Py_ssize_t n = one_block(out), count = mask.host_count
     in_c_order(&order, shape)
     job.is_in_place = is_view_of(rest, out)
-    if 0 < n == order.size == mask.size and count <= one_block(source) and not job.is_in_place:
-        behind = dense_operand(rest, out, n, job.background.repeated)
-        if behind.data and source.descr is out.descr and kernels.expand[0] != NULL:
-            step = kernels.expand[width_index(cnp.PyArray_ITEMSIZE(out))]
-            values = cnp.PyArray_BYTES(source)
-            step(cnp.PyArray_BYTES(out), mask.bits.words, values, behind, count, n)
-            return
-    cdef bint is_sum = order.size != size_of(out)
-    if job.is_in_place and not count:
+    if job.is_in_place and not mask.host_count:
         return
+    if is_one_block(&order) and _expands_at_once(mask, source, rest, &order, out):
+        return
+    cdef bint is_sum = order.size != size_of(out)
     if mask.size < order.size and not is_sum and _expands_rows(mask, source, rest, &order, out):
         return
     _kept_alive = select(&job.selection.mask, mask, &order)

@@ -12,7 +12,7 @@ from numpy cimport ndarray, npy_intp
 cimport pxops._cpu._team as _team
 from pxops._cpu._blocks cimport (
     MEMBERS, Cast, Layout, Plane, Traversal, add_axis, begin_layout, buffer_for_width, copy,
-    copy_plane, exported, in_memory_order, kernels, member_for, moved, one_block, plan_cast,
+    copy_plane, exported, in_memory_order, kernels, member_for, moved, element_count, plan_cast,
     repays_views, report_errors, transfer,
 )
 from pxops._cpu._team cimport (
@@ -274,7 +274,7 @@ cdef bint _as_plane(Plane* plane, ndarray array, const Traversal* order, int axi
 
 
 cdef bint _suits_loop(const Split* job, const Piece* piece) noexcept:
-    """Dense runs, broadcasts and transposes have vector steps, as have narrow elements."""
+    """Dense runs, broadcasts and transposes have vector steps, as have short strides."""
     cdef Py_ssize_t width = job.width
     if piece.cast.is_needed or not is_kernel_width(width):
         return False
@@ -283,6 +283,8 @@ cdef bint _suits_loop(const Split* job, const Piece* piece) noexcept:
     if piece.columns == 1:
         return job.rows > 1 and (width >= 4 or not kernels.gather)
     if piece.plane.across == width == job.whole.across or not piece.plane.across:
+        return False
+    if kernels.gather and job.joins and piece.plane.across == 2 * width == 8:
         return False
     return not kernels.gather or (width >= 4 and piece.plane.down != width)
 
@@ -349,11 +351,11 @@ cdef int _move_end_to_end(ndarray whole, tuple pieces, tuple shapes, bint joins)
     cdef npy_intp[MAX_AXES] strides
     cdef Py_ssize_t width = cnp.PyArray_ITEMSIZE(whole), start = 0, step
     cdef Py_ssize_t stride = whole.strides[0] if whole.ndim == 1 else width
-    cdef bint is_small = stride == width and size_of(whole) * width <= ONE_THREAD_BYTES
+    cdef bint is_small = stride == width and element_count(whole) * width <= ONE_THREAD_BYTES
     cdef ndarray piece
     for index in range(len(pieces)):
         piece = pieces[index]
-        size = size_of(shapes[index]) if piece is None else one_block(piece) or size_of(piece)
+        size = size_of(shapes[index]) if piece is None else element_count(piece)
         if piece is None:
             pass
         elif is_small and _is_run(piece, whole):
@@ -377,7 +379,7 @@ def join(tuple pieces not None, axis, ndarray out not None, /):
     cdef bint are_runs = axis is None or (
         <int>axis == 0
         and cnp.PyArray_IS_C_CONTIGUOUS(out)
-        and size_of(out) * cnp.PyArray_ITEMSIZE(out) <= ONE_THREAD_BYTES
+        and element_count(out) * cnp.PyArray_ITEMSIZE(out) <= ONE_THREAD_BYTES
     )
     for piece in pieces if are_runs and axis is not None else ():
         are_runs &= _is_run(<ndarray?>piece, out)

@@ -9,10 +9,10 @@ from libc.string cimport memcmp
 from numpy cimport dtype as DType, ndarray
 
 from pxops._cpu._blocks cimport (
-    MEMBERS, ONE_BLOCK, REPEATED_WORDS, HostMask, Input, Plane, Selector, Target, Tiling, Traversal,
+    GATHERED_WORDS, MEMBERS, ONE_BLOCK, HostMask, Input, Plane, Selector, Target, Tiling, Traversal,
     add_input, begin_target, bits_of, count_all, deliver, deliver_line, dense_bits, dense_operand,
     in_memory_order, index_in, is_view_of, kernels, line_of, line_of_target, long_row,
-    move_selected, next_block, next_part, one_block, operand, plan_tiles, prepared, produce, read,
+    move_selected, next_block, next_part, is_one_block, element_count, operand, plan_tiles, prepared, produce, read,
     report_errors, room_in, select, staged, sum_up, term_dtype,
 )
 from pxops._cpu._team cimport (
@@ -31,8 +31,11 @@ cnp.import_array()
 cdef Py_ssize_t STREAMED_BYTES = 32 << 20
 
 cdef ndarray ONE = np.ones((), np.uint8)
-# A Python int before NumPy 2.3, and np.intp since.
-cdef object as_count = type(np.count_nonzero(()))
+# NumPy's count is a Python int before 2.3, and np.intp since.
+cdef DType COUNT = None if type(np.count_nonzero(())) is int else np.dtype(np.intp)
+
+cdef extern from "numpy/arrayobject.h":
+    object PyArray_Scalar(void* value, DType, void* base)
 
 
 cdef struct Where:
@@ -212,27 +215,42 @@ cdef int _sum(
     return report_errors(&job.y.cast if x is None else &job.x.cast)
 
 
+cdef bint _blends_at_once(
+    condition, ndarray x, ndarray y, const Traversal* order, ndarray out
+) except -1:
+    cdef uint64_t[GATHERED_WORDS] spare_x, spare_y
+    cdef uint64_t[ONE_BLOCK >> 6] spare
+    cdef Py_ssize_t width = cnp.PyArray_ITEMSIZE(out)
+    cdef bint is_fortran = cnp.PyArray_IS_F_CONTIGUOUS(out) and out.ndim == order.ndim
+    if not (cnp.PyArray_IS_C_CONTIGUOUS(out) or is_fortran) or kernels.blend[0] == NULL:
+        return False
+    cdef Operand b = dense_operand(y, out, order, spare_y)
+    cdef Operand a = dense_operand(x, out, order, spare_x) if b.data else b
+    cdef bint is_in_place = b.data == cnp.PyArray_BYTES(out)
+    bits = dense_bits(condition, order, spare) if a.data and not (is_in_place and a.step) else NULL
+    if bits and is_in_place:
+        kernels.expand_rows(cnp.PyArray_BYTES(out), bits, a.data, 0, width, order.size)
+    elif bits:
+        kernels.blend[width_index(width)](cnp.PyArray_BYTES(out), bits, a, b, order.size)
+    return bits != NULL
+
+
 def blend(condition, ndarray x, ndarray y, shape, ndarray out not None, /):
     cdef Traversal order
     cdef Tiling tiling
-    cdef uint64_t[REPEATED_WORDS] one_x, one_y
-    cdef uint64_t[ONE_BLOCK >> 6] spare
-    cdef Py_ssize_t n = one_block(out), size = size_of(shape)
+    cdef Py_ssize_t size = size_of(shape)
     condition = bare(condition)
-    if 0 < n == size and kernels.blend[0] != NULL and not is_view_of(y, out):
-        a, b = dense_operand(x, out, n, one_x), dense_operand(y, out, n, one_y)
-        bits = dense_bits(condition, n, spare) if a.data and b.data else NULL
-        if bits:
-            step = kernels.blend[width_index(cnp.PyArray_ITEMSIZE(out))]
-            step(cnp.PyArray_BYTES(out), bits, a, b, n)
-            return
-    if size != size_of(out):
+    if size != element_count(out):
         _sum(condition, x, y, shape, out, None, 1)
+        return
+    in_memory_order(&order, shape, out)
+    if is_one_block(&order) and _blends_at_once(condition, x, y, &order, out):
         return
     # With two inputs in one order, it is less work to transpose the result.
     cdef bint follows_x = x is not None and y is not None and size_of(x) == size == size_of(y)
     follows_x = follows_x and x.ndim == y.ndim > 1 and not memcmp(x.strides, y.strides, 8 * x.ndim)
-    in_memory_order(&order, shape, x if follows_x else out)
+    if follows_x:
+        in_memory_order(&order, shape, x)
     condition, tiling.part, tiling.is_tiled = prepared(condition, &order, True), 0, False
     plan_tiles(&tiling, &order, out if follows_x else x)
     plan_tiles(&tiling, &order, y)
@@ -247,9 +265,11 @@ def total(condition, ndarray x not None, shape, ndarray out, ndarray counts=None
 
 
 def count(condition, ndarray out, /):
+    cdef Py_ssize_t found
     condition = bare(condition)
     if out is None:
-        return as_count(count_all(condition))
+        found = count_all(condition)
+        return found if COUNT is None else PyArray_Scalar(&found, COUNT, NULL)
     if size_of(out) == 1:
         out.fill(count_all(condition))
     else:

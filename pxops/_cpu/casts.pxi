@@ -54,12 +54,14 @@ cdef class Caster:
     """Iterators from one dtype to another: a model, and copies that no thread is using."""
 
     cdef NpyIter* model
+    cdef bint may_overflow
     cdef int64_t[IDLE_ITERATORS] idle
 
     def __cinit__(self, DType source, DType dtype):
         cdef npy_intp width = source.itemsize, length = (1LL << 60) // width
         cdef unsigned reading = NPY_ITER_READONLY | NPY_ITER_CONTIG
         cdef unsigned flags = NPY_ITER_BUFFERED | NPY_ITER_DELAY_BUFALLOC | NPY_ITER_RANGED
+        self.may_overflow = dtype.kind != b"b" and not cnp.PyArray_CanCastTo(source, dtype)
         Py_INCREF(source)
         # Element i is at the address (i + 1) * width.
         span = PyArray_NewFromDescr(
@@ -83,7 +85,9 @@ cdef object _kept_caster = lru_cache(maxsize=64)(Caster)
 
 cdef object plan_cast(Cast* cast, DType source, DType dtype):
     """Keep what it returns alive, and call `report_errors` after the job."""
-    cast.is_needed = source is not dtype and not cnp.PyArray_EquivTypes(source, dtype)
+    cast.is_needed = source is not dtype and (
+        source.itemsize != dtype.itemsize or not cnp.PyArray_EquivTypes(source, dtype)
+    )
     cast.source_width, cast.width = source.itemsize, dtype.itemsize
     cast.needs_gil, cast.errors, cast.failure = False, 0, NULL
     if not cast.is_needed:
@@ -100,8 +104,7 @@ cdef object plan_cast(Cast* cast, DType source, DType dtype):
     cdef bint warns = source.kind == b"c" and dtype.kind not in b"bc"
     cdef Caster caster = Caster(source, dtype) if warns else _kept_caster(source, dtype)
     cast.model, cast.idle = caster.model, caster.idle
-    cast.needs_gil = NpyIter_IterationNeedsAPI(caster.model)
-    cast.may_overflow = dtype.kind != b"b" and not cnp.PyArray_CanCastTo(source, dtype)
+    cast.needs_gil, cast.may_overflow = NpyIter_IterationNeedsAPI(caster.model), caster.may_overflow
     return caster
 
 

@@ -145,13 +145,14 @@ cdef HostMask _in_c_order(HostMask mask, tuple shape):
 
 
 cpdef HostMask pack(condition, bint is_whole=False):
+    cdef Traversal order
     if type(condition) is not ndarray:
         return <HostMask?>bare(condition)
-    cdef Py_ssize_t n = one_block(<ndarray?>condition)
-    if n:
-        mask = _unwritten(shape_of(condition), n)
-        if dense_bits(condition, n, mask.bits.words):
-            _count_spans(&mask.bits, 0, n)
+    in_c_order(&order, condition)
+    if is_one_block(&order):
+        mask = _unwritten(shape_of(condition), order.size)
+        if dense_bits(condition, &order, mask.bits.words):
+            _count_spans(&mask.bits, 0, order.size)
             return _finished(mask)
     mask = _pack_in_own_order(<ndarray>compact(condition))
     return _in_c_order(mask, shape_of(condition) if is_whole else mask.shape)
@@ -247,13 +248,26 @@ cdef void _count_turn(Count* job, Block* block) noexcept nogil:
     fetch_add(&job.total, found)
 
 
+cdef ndarray _forwards(ndarray array):
+    """The same elements, with no axis reversed."""
+    cdef npy_intp[MAX_AXES] strides
+    cdef npy_intp start = 0
+    for axis in range(array.ndim):
+        strides[axis] = llabs(array.strides[axis])
+        start += min(array.strides[axis], 0) * max(array.shape[axis] - 1, 0)
+    return new_view(array, array.ndim, array.shape, strides, start) if start else array
+
+
 cdef Py_ssize_t count_all(condition) except -1:
     cdef Count job
     cdef Traversal order
+    cdef uint64_t[ONE_BLOCK >> 6] words
     if type(condition) is HostMask:
         return (<HostMask>condition).host_count
-    cdef ndarray array = compact(condition)
+    cdef ndarray array = _forwards(compact(condition))
     in_memory_order(&order, array, array)
+    if is_one_block(&order) and dense_bits(array, &order, words):
+        return kernels.count(words, order.size) * (size_of(condition) // order.size)
     _kept_alive = _select_truths(&job.selector, array, &order)
     job.total, work = 0, _reading(order.size, job.selector.buffer_bytes, job.selector.traffic)
     run_turns(<Turn>_count_turn, &job, work)

@@ -17,15 +17,25 @@ cdef uint64_t _significant_bits(DType dtype) noexcept:
     return 0x7FFFFFFFFFFFFFFFULL
 
 
-cdef const uint64_t* dense_bits(condition, Py_ssize_t n, uint64_t* spare) noexcept:
-    """The bits of a condition that is one block of n elements, else NULL."""
+cdef const uint64_t* dense_bits(condition, const Traversal* order, uint64_t* spare) except? NULL:
+    """As `dense_values`, for a condition's bits."""
+    cdef uint64_t[GATHERED_WORDS] gathered
+    cdef Selector selector
     if type(condition) is HostMask:
-        return (<HostMask>condition).bits.words if (<HostMask>condition).size == n else NULL
+        mask = <HostMask>condition
+        if mask.size == order.size and order.is_c_order:
+            return mask.bits.words
+        if order.size >= REORDERED_SIZE:
+            return NULL
+        _kept_alive = _select_packed(&selector, mask, order)
+        bits = bits_at(&selector, 0, order.size, spare, NULL)
+        return <uint64_t*>memmove(spare, bits, (order.size + 63) // 64 * 8)
     cdef ndarray array = <ndarray>condition
-    if one_block(array) != n or kind_of(array.descr) == OPAQUE:
+    cdef char* values = NULL
+    if kind_of(array.descr) == OPAQUE or not (values := dense_values(array, order, gathered)):
         return NULL
     step = kernels.pack[width_index(cnp.PyArray_ITEMSIZE(array))]
-    step(spare, cnp.PyArray_BYTES(array), n, _significant_bits(array.descr))
+    step(spare, values, order.size, _significant_bits(array.descr))
     return spare
 
 

@@ -125,7 +125,7 @@ cdef void _copy_elements(
             value = values[0]
             for column in range(columns):
                 target[column] = value
-        elif out.across == width and source.across == 2 * width:
+        elif out.across == width and source.across == 2 * width <= 8:
             for column in range(columns):
                 target[column] = values[2 * column]
         else:

@@ -17,18 +17,28 @@ cdef Operand _repeated(uint64_t* out, const char* value, Py_ssize_t width, Py_ss
     return Operand(<char*>out, 0)
 
 
-cdef Operand dense_operand(ndarray array, ndarray out, Py_ssize_t n, uint64_t* spare) noexcept:
-    """One block like `out`, or one value (zero for None) in `spare`. Any other has no data."""
+cdef char* dense_values(ndarray array, const Traversal* order, uint64_t* spare) noexcept:
+    """All places of a job of one block: where they lie, gathered into `spare`, or NULL."""
+    cdef Layout layout
+    if order.is_c_order and is_run_of(array, order.size):
+        return cnp.PyArray_BYTES(array)
+    describe(&layout, array, order)
+    if is_dense(&layout) or order.size * layout.width <= 8 * GATHERED_WORDS:
+        return fetch(&layout, 0, order.size, <char*>spare)
+    return NULL
+
+
+cdef Operand dense_operand(
+    ndarray array, ndarray out, const Traversal* order, uint64_t* spare
+) noexcept:
+    """As `dense_values`, for out's dtype alone. One value, or zero for None, is repeated."""
     cdef Py_ssize_t width = cnp.PyArray_ITEMSIZE(out)
     if not is_kernel_width(width) or (array is not None and array.descr is not out.descr):
         return Operand(NULL, 0)
-    if array is None:
-        return _repeated(spare, <char*>ZERO, width, n)
-    cdef const char* data = cnp.PyArray_BYTES(array)
-    size = one_block(array)
-    if size == 1:
-        return _repeated(spare, data, width, n)
-    return Operand(data, 64 * width) if size == n else Operand(NULL, 0)
+    if array is None or not array.ndim:
+        value = <char*>ZERO if array is None else cnp.PyArray_BYTES(array)
+        return _repeated(spare, value, width, order.size)
+    return Operand(dense_values(array, order, spare), 64 * width)
 
 
 cdef Operand operand(const Input* own, Py_ssize_t first, Py_ssize_t n, Block* block) noexcept nogil:
@@ -158,10 +168,20 @@ cdef int copy_from(ndarray source, ndarray out, const Traversal* order, Py_ssize
     return report_errors(&job.source.cast)
 
 
+cdef inline bint _is_small_run(ndarray array) noexcept:
+    return cnp.PyArray_ISONESEGMENT(array) and cnp.PyArray_ITEMSIZE(array) <= 16
+
+
 cpdef void copy(ndarray source, ndarray out) except *:
     cdef Traversal order
     cdef Tiling tiling
+    cdef Layout layout
     in_memory_order(&order, out, out)
+    if is_one_block(&order) and source.descr is out.descr and _is_small_run(out):
+        describe(&layout, source, &order)
+        values = cnp.PyArray_BYTES(out)
+        walk(&layout, layout.data, 0, order.size, values, layout.width, _gather, NULL)
+        return
     tiling.part = tiling.is_tiled = 0
     plan_tiles(&tiling, &order, source)
     while next_part(&tiling, &order):

@@ -22,8 +22,8 @@ cdef bint suits_loop(const Layout* layout) noexcept:
     """Whether a typed loop should take it where it lies. Vectors gather narrow elements faster."""
     if layout.ndim > 1 or layout.width < 4 or not repays_views(layout.axes[0].length):
         return False
-    # The strided copy also vectorises every other element, as of a complex array's real part.
-    return layout.axes[0].stride not in (0, layout.width, 2 * layout.width)
+    # The strided copy also vectorises every other float32, as of a complex array's real part.
+    return layout.axes[0].stride not in (0, layout.width, 8)
 
 
 @cython.final

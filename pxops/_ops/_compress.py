@@ -14,11 +14,11 @@ from pxops._rules import (
     along_axis,
     expansion_output,
     fill_of,
+    kept_rows,
     output,
-    possible,
     require_output,
     require_shape,
-    shape_of,
+    restored_rows,
 )
 
 __all__ = ["compress", "compress_grad"]
@@ -92,14 +92,9 @@ def compress_grad(
     transpose=lambda s, grad, _: decompress_rows(s.mask, grad),
 )
 def compress_rows(call: Call, mask: Any, a: Any, *, out: Any = None) -> Any:
-    bits, shape = call.backend.pack(mask, True), a.shape
-    covered = len(bits.shape)
-    if shape[:covered] != bits.shape:
-        raise ValueError(
-            f"{call}: a has shape {shape}, which does not start with the mask's {bits.shape}"
-        )
-    result = output(call, out, (bits.count, *shape[covered:]), a.dtype)
-    call.backend.compress(_over_rows(call, bits, len(shape)), a, shape, result)
+    bits, kept = kept_rows(call, call.backend.pack(mask, True), a)
+    result = output(call, out, kept, a.dtype)
+    call.backend.compress(bits, a, a, result)
     return result
 
 
@@ -125,16 +120,8 @@ def _decompress_transpose(saved: Any, grad: Any, needs: Any) -> Any:
 def decompress_rows(
     call: Call, mask: Any, rows: Any, fill_value: Any = 0, *, out: Any = None
 ) -> Any:
-    bits, own, dtype = call.backend.pack(mask, True), shape_of(rows), rows.dtype
-    if own[:1] != (bits.count,):
-        raise ValueError(f"{call}: rows has shape {own}, but the mask selects {bits.count}")
-    shape = possible(call, bits.shape + own[1:])
+    (bits, shape), dtype = restored_rows(call, call.backend.pack(mask, True), rows), rows.dtype
     fill = fill_of(call, fill_value, dtype, shape)
     result, fill = expansion_output(call, out, bits, shape, dtype, fill)
-    call.backend.expand(_over_rows(call, bits, len(shape)), rows, fill, shape, result)
+    call.backend.expand(bits, rows, fill, shape, result)
     return result
-
-
-def _over_rows(call: Call, bits: Any, ndim: int) -> Any:
-    added = ndim - len(bits.shape)
-    return call.backend.resize(bits, bits.shape + (1,) * added) if added else bits

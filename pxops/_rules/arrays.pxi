@@ -102,11 +102,17 @@ cdef bint _repeats(array) except -1:
 
 cpdef compact(array):
     """`array` with its broadcast axes cut to length 1, so that work on it is not repeated."""
+    cdef npy_intp[MAX_AXES] lengths
+    cdef Memory memory
     if not _repeats(array):
         return array
-    strides = array.strides
-    shape = tuple([n if step else min(n, 1) for n, step in zip(array.shape, strides)])
-    return view(array, shape, strides)
+    _read_memory(&memory, array)
+    for axis in range(memory.shape.ndim):
+        length = memory.shape.lengths[axis]
+        lengths[axis] = length if memory.strides.lengths[axis] else min(length, 1)
+    if isinstance(array, ndarray):
+        return new_view(array, memory.shape.ndim, lengths, memory.strides.lengths, 0)
+    return view(array, _as_tuple(memory.shape.ndim, lengths), array.strides)
 
 
 cdef _broadcast_like(copy, array):

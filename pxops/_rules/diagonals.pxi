@@ -17,20 +17,27 @@ cdef class Diagonal:
     @property
     def view_shape(self):
         """The other axes, then the diagonal."""
-        rows, columns = self.shape[self.axis1], self.shape[self.axis2]
-        length = min(rows + min(self.offset, 0), columns - max(self.offset, 0))
-        return (*self.others(self.shape), max(length, 0))
+        rows, columns, offset = self.shape[self.axis1], self.shape[self.axis2], self.offset
+        length = min(rows + offset, columns) if offset < 0 else min(rows, columns - offset)
+        return _without_square(self, self.shape, max(length, 0))
 
     def view_layout(self, tuple strides):
         """The arguments of `view` that show it within an array of these strides."""
-        shape, down, across = self.view_shape, strides[self.axis1], strides[self.axis2]
+        cdef tuple shape = self.view_shape
+        down, across = strides[self.axis1], strides[self.axis2]
         start = self.offset * (across if self.offset > 0 else -down) if shape[len(shape) - 1] else 0
-        return shape, (*self.others(strides), down + across), start
+        return shape, _without_square(self, strides, down + across), start
 
     def others(self, tuple values):
         """Of one value for each axis, those outside the square."""
-        cdef int low = min(self.axis1, self.axis2), high = max(self.axis1, self.axis2)
-        return values[:low] + values[low + 1 : high] + values[high + 1 :]
+        return _without_square(self, values, None)[: len(values) - 2]
+
+
+cdef tuple _without_square(Diagonal place, tuple values, last):
+    cdef Py_ssize_t axis
+    kept = [values[axis] for axis in range(len(values)) if place.axis1 != axis != place.axis2]
+    kept.append(last)
+    return tuple(kept)
 
 
 cdef Diagonal _diagonal(function, int ndim, offset, axis1, axis2, name1, name2):

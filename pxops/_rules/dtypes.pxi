@@ -99,14 +99,16 @@ cdef bint _is_exact_float(value) noexcept:
 
 cdef int _promotion_code(operand) except -2:
     """Its row in `_promotions`, or -1."""
-    if isinstance(operand, ndarray):
-        operand = (<ndarray>operand).descr
-    if isinstance(operand, DType):
-        number = (<DType>operand).type_num
-        return number if 0 <= number < NUMBERS and operand is _BUILTIN[number] else -1
     if type(operand) is int:
         return NUMBERS if _is_exact_float(operand) else -1
-    return NUMBERS + (1 if type(operand) is float else 2 if type(operand) is bool else 3)
+    if is_number(operand):
+        return NUMBERS + (1 if type(operand) is float else 2 if type(operand) is bool else 3)
+    cdef DType dtype = (<ndarray>operand).descr if isinstance(operand, ndarray) else operand
+    return dtype.type_num if _is_builtin(dtype) else -1
+
+
+cdef inline bint _is_builtin(DType dtype) noexcept:
+    return 0 <= dtype.type_num < NUMBERS and dtype is _BUILTIN[dtype.type_num]
 
 
 cpdef DType result_type(first, second):
@@ -154,6 +156,9 @@ cdef inline _promoted_as(operand):
 
 def promoted(function, x, y, /):
     """Two arrays or Python numbers as arrays, and their common dtype. A back end casts them."""
+    if type(x) is ndarray is type(y) and (<ndarray>x).descr is (<ndarray>y).descr:
+        if _is_builtin((<ndarray>x).descr):
+            return x, y, (<ndarray>x).descr
     cdef DType dtype = result_type(_promoted_as(x), _promoted_as(y))
     if is_number(x):
         x = weak_number(function, "x", x, dtype)
@@ -225,6 +230,8 @@ cpdef DType joined_dtype(function, pieces, out=None, dtype=None, casting=_SAME_K
         # NumPy finds a missing time unit from the data, and words the error for a subarray.
         if (target.kind in b"mM" and "[" not in (<object>target).name) or target.subdtype:
             raise NoKernel(target)
+    elif others is None and _is_builtin(first):
+        target = first
     elif others is None or len(others) == 1:
         target = result_type(first, last)
     else:

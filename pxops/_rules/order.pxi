@@ -33,6 +33,12 @@ cdef Py_ssize_t _step(operand, int axis, int ndim, int joined) except -2:
     return llabs(step) if step or joined != ELEMENTWISE else NO_OPINION
 
 
+cdef inline bint _is_c(operand) noexcept:
+    if type(operand) is ndarray:
+        return cnp.PyArray_IS_C_CONTIGUOUS(<ndarray>operand)
+    return isinstance(operand, MaskBase)
+
+
 cdef list _vote(tuple operands, int ndim, int joined):
     """An insertion sort in which an axis passes another only if no operand objects.
 
@@ -43,6 +49,11 @@ cdef list _vote(tuple operands, int ndim, int joined):
     cdef int turn, axis, place, earlier
     cdef bint is_reordered = False, has_objection
     cdef Py_ssize_t own, other
+    for operand in operands:
+        if not _is_c(operand):
+            break
+    else:
+        return None
     for turn in range(ndim):
         axis, place, has_objection = ndim - 1 - turn if joined == ELEMENTWISE else turn, turn, False
         for earlier in reversed(range(turn)):

@@ -130,7 +130,8 @@ def elementwise_output(CallBase call, out, shaped, DType dtype, condition, x, y,
     """Laid out as NumPy's iterator would."""
     cdef Dims shape
     read_dims(&shape, shaped)
-    order = _vote((condition, x, y), shape.ndim, ELEMENTWISE) if shape.ndim > 1 else None
+    cdef bint may_differ = shape.ndim > 1 and not (_is_c(condition) and _is_c(x) and _is_c(y))
+    order = _vote((condition, x, y), shape.ndim, ELEMENTWISE) if may_differ else None
     return _output(call, out, &shape, dtype, order)
 
 

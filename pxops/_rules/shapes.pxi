@@ -229,13 +229,16 @@ cpdef void refuse_shape(function, name, tuple shape, tuple expected) except *:
     raise ValueError(f"{function}: {name} has the wrong shape: {shape}, expected {expected}")
 
 
+cdef inline _count(PackedMask bits):
+    return bits.host_count if bits.adapter is None else (<object>bits).count
+
+
 cpdef selected(PackedMask bits, shaped):
     """How many places `bits` selects when broadcast to that shape."""
     cdef Py_ssize_t size = size_of(shaped)
     if size == 0:
         return 0
-    count = bits.host_count if bits.adapter is None else (<object>bits).count
-    return count if size == bits.size else count * (size // bits.size)
+    return _count(bits) if size == bits.size else _count(bits) * (size // bits.size)
 
 
 def require_selection(function, out_grad, PackedMask bits, shaped, size, /):
@@ -262,22 +265,54 @@ def along_axis(CallBase call, condition, a, axis, bint is_cut, /):
 
     With `is_cut`, that shape leaves out the slices beyond a short condition, which need no bits.
     """
-    cdef tuple shape = shape_of(a) or (1,), own = shape_of(condition)
+    cdef tuple shape = shape_of(a) or (1,), fitted
     cdef int index = 0 if axis is None else axis_index(call, axis, len(shape))
-    if len(own) != 1:
-        raise ValueError(f"{call}: condition must be a 1-d array, got shape {own}")
-    cdef Py_ssize_t length = own[0], row = max(size_of(shape[1:]), 1) if axis is None else 1
-    if is_cut and (length + row - 1) // row < shape[index]:
-        shape = replaced(shape, index, ((length + row - 1) // row,))
-    fitted = shape if axis is None else replaced((1,) * len(shape), index, (shape[index],))
-    given = call.backend.pack(condition, True)
-    bits, count = call.backend.resize(given, fitted), given.count
-    if length > size_of(fitted) and bits.count != count:
+    cdef Dims own
+    read_dims(&own, condition)
+    if own.ndim != 1:
+        raise ValueError(f"{call}: condition must be a 1-d array, got shape {shape_of(condition)}")
+    cdef Py_ssize_t length = own.lengths[0], row = max(size_of(shape[1:]), 1) if axis is None else 1
+    if is_cut and (length + row - 1) // row < <Py_ssize_t>shape[index]:
+        shape = _with_length(shape, index, (length + row - 1) // row)
+    fitted = shape if axis is None else _with_length((1,) * len(shape), index, shape[index])
+    cdef PackedMask given = call.backend.pack(condition, True)
+    cdef PackedMask bits = given if fitted == given.shape else call.backend.resize(given, fitted)
+    count = _count(given)
+    if length > bits.size and _count(bits) != count:
         raise IndexError(
             f"{call}: condition of length {length} is true at an index that is out of bounds for "
-            f"axis {index} with size {size_of(fitted)}"
+            f"axis {index} with size {bits.size}"
         )
-    return bits, shape, (count,) if axis is None else replaced(shape, index, (count,))
+    return bits, shape, (count,) if axis is None else _with_length(shape, index, count)
+
+
+cdef tuple _with_length(tuple shape, Py_ssize_t axis, length):
+    cdef list lengths = list(shape)
+    lengths[axis] = length
+    return tuple(lengths)
+
+
+cdef _over_rows(CallBase call, PackedMask bits, Py_ssize_t added):
+    return call.backend.resize(bits, bits.shape + (1,) * added) if added else bits
+
+
+def kept_rows(CallBase call, PackedMask bits, a, /):
+    """A mask of the leading axes of `a` as bits that broadcast to it, and what they select."""
+    cdef tuple shape = shape_of(a), row = shape[len(bits.shape) :]
+    if shape[: len(bits.shape)] != bits.shape:
+        raise ValueError(
+            f"{call}: a has shape {shape}, which does not start with the mask's {bits.shape}"
+        )
+    return _over_rows(call, bits, len(row)), (_count(bits),) + row
+
+
+def restored_rows(CallBase call, PackedMask bits, rows, /):
+    """As `kept_rows`, but with the shape that `rows` came from."""
+    cdef tuple own = shape_of(rows)
+    if not own or own[0] != _count(bits):
+        raise ValueError(f"{call}: rows has shape {own}, but the mask selects {_count(bits)}")
+    shape = possible(call, bits.shape + own[1:])
+    return _over_rows(call, bits, len(own) - 1), shape
 
 
 def stacked(function, tuple pieces, axis, /):
