@@ -22,6 +22,8 @@ cdef struct Block:
     Py_ssize_t rank_at, rank
     # A sum's turn is made of tasks, and a task of stretches in successive rows.
     Py_ssize_t task, end_task, row
+    # Whether most of the block's input was left unread, as the next one's may be.
+    bint is_sparse
     void* lane
 
 

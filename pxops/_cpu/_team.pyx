@@ -240,7 +240,7 @@ cdef int _run_alone(Kernel kernel, void* job, Work work) except -1:
         if not memory:
             raise MemoryError("pxops cannot allocate its buffers")
     team.memory = _aligned(memory)
-    team.alone = Block(0, 0, work.total, team.memory, 0, work.buffer_bytes, 0, 0, 0, 0, 0, NULL)
+    team.alone = Block(0, 0, work.total, team.memory, 0, work.buffer_bytes, 0, 0, 0, 0, 0, 0, NULL)
     try:
         if work.traffic < GIL_FREE_BYTES:
             return kernel(NULL, job, &team)

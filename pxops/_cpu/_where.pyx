@@ -11,16 +11,16 @@ from numpy cimport dtype as DType, ndarray
 from pxops._cpu._blocks cimport (
     GATHERED_WORDS, MEMBERS, ONE_BLOCK, HostMask, Input, Plane, Selector, Target, Tiling, Traversal,
     add_input, begin_target, bits_of, count_all, deliver, deliver_line, dense_bits, dense_operand,
-    in_memory_order, index_in, is_view_of, kernels, line_of, line_of_target, long_row,
+    in_memory_order, index_in, is_dense, is_view_of, kernels, line_of, line_of_target, long_row,
     move_selected, next_block, next_part, is_one_block, element_count, operand, plan_tiles, prepared, produce, read,
     report_errors, room_in, select, staged, sum_up, term_dtype,
 )
 from pxops._cpu._team cimport (
-    FIRST, SECOND, TARGET, Block, Kernel, Team, buffer, is_resident, next_turn,
+    CONDITION, FIRST, SECOND, TARGET, Block, Kernel, Team, buffer, is_resident, next_turn,
 )
 from pxops._cpu.core cimport (
     bool8, complex64, complex128, element, float16, float32, float64, int32, int64, Operand,
-    is_kernel_width, width_index,
+    is_kernel_width, prefetch, width_index,
 )
 from pxops._rules._compiled cimport bare, size_of
 
@@ -29,6 +29,9 @@ cnp.import_array()
 # From this size, on Zen 3, streaming stores make a blend of two arrays 7 to 14% faster, and one
 # with a scalar no slower. They slow down compress and expand, and a new page is in cache anyway.
 cdef Py_ssize_t STREAMED_BYTES = 32 << 20
+
+# Below one selected element in so many, most of x's cache lines need not be read.
+cdef Py_ssize_t SPARSE = 32
 
 cdef ndarray ONE = np.ones((), np.uint8)
 # NumPy's count is a Python int before 2.3, and np.intp since.
@@ -46,6 +49,8 @@ cdef struct Where:
     bint is_in_place
     # The side of a sum that is zeros.
     const Input* nothing
+    # A sum's condition if it is dense bytes. Between a block's other steps, its stream stalls.
+    const char* truths
 
 
 cdef int _where(element* _kind, const Where* job, Team* team) except -1 nogil:
@@ -76,6 +81,8 @@ cdef inline void _choose(
     while next_block(&job.target, block):
         if not job.condition.bytes:
             bits = bits_of(&job.condition, block)
+            if job.truths:
+                prefetch(job.truths, block.first + block.n, block.n)
             if _takes_one_side(job, block, bits):
                 continue
         if not job.target.is_looped:
@@ -105,6 +112,7 @@ cdef bint _takes_one_side(const Where* job, Block* block, const uint64_t* bits) 
     cdef const Input* side = &job.y
     if count:
         side = &job.x
+    block.is_sparse = count * SPARSE < block.n and is_dense(&job.x.layout)
     if (not count and job.is_in_place) or (side == job.nothing and count in (0, block.n)):
         return True
     if job.is_in_place and count < block.n:
@@ -142,6 +150,10 @@ cdef void _choose_by_vectors(const Where* job, Block* block, const uint64_t* bit
     cdef size_t width = width_index(job.target.width)
     if not is_kernel_width(job.target.width):
         kernels.blend_rows(out, bits, x.data, y.data, job.target.width, block.n)
+    elif block.is_sparse and x.step:
+        picked, count = buffer(block, CONDITION), kernels.count(bits, block.n)
+        kernels.compress[width](picked, bits, x.data, count, block.n)
+        kernels.expand[width](out, bits, picked, y, count, block.n)
     elif not bits:
         kernels.blend_by_bytes[width](out, job.condition.bytes + block.first, x, y, block.n)
     else:
@@ -169,7 +181,7 @@ cdef object _plan(Where* job, condition, ndarray x, ndarray y, const Traversal* 
     y_caster = add_input(target, &job.y, y, order, zeros if y is None else second)
     target.row = 0 if target.is_unbuffered else long_row(&job.x.layout) or long_row(&job.y.layout)
     target.is_looped |= kernels.blend[0] == NULL
-    job.is_in_place, job.nothing = False, NULL
+    job.is_in_place, job.nothing, job.truths = False, NULL, NULL
     if target.is_sum:
         job.nothing = &job.x if x is None else &job.y
     return condition, x_caster, y_caster
@@ -210,7 +222,7 @@ cdef int _sum(
     in_memory_order(&order, shape, <ndarray>condition if is_counted else terms)
     begin_target(&job.target, dtype, True)
     _kept_alive = _plan(&job, prepared(condition, &order, False), x, y, &order)
-    job.condition.bytes = NULL
+    job.truths, job.condition.bytes = job.condition.bytes, NULL
     sum_up(KERNELS[job.target.member], &job, &job.target, out, &order, counts, repeats)
     return report_errors(&job.y.cast if x is None else &job.x.cast)
 

@@ -116,7 +116,7 @@ cdef void _add_block(const Target* target, Block* block, const char* values) noe
     cdef size_t before = _task(plan, block.task).first_result * reals * plan.real_bytes
     totals = <char*>(<size_t>buffer(block, SECOND) - before)
     cdef Addition addition = Addition(plan, 0)
-    if target.ahead:
+    if target.ahead and not block.is_sparse:
         next_values = <size_t>target.ahead.data + (block.first + block.n) * target.width
         addition.ahead = next_values - <size_t>values
     walk(&target.layout, totals, first, n, values, target.width // reals, _add, &addition)
