@@ -55,6 +55,8 @@ LIMITS = {
 }
 # Without autograd a kernel starts sooner, and the limits are this many times lower.
 _UNTRACKED = (4, 16)
+# Below this, torch's `masked_scatter` on the CPU beats the several steps of going by index.
+_FEW = 4 * _K
 # From so many elements on, a GPU gains more from `_WideRows` than its Python costs.
 WIDE_ROWS = 80 * _M
 
@@ -182,6 +184,8 @@ def _masked_scatter(is_tracked: bool, x: Tensor, mask: Any, source: Tensor, _: N
     if x.is_cuda and source.numel() >= x.numel():
         # So large a source promises not to wait for the count.
         return None
+    if x.is_cpu and x.numel() < _FEW and mask.shape == x.shape and not is_transformed():
+        return x.masked_scatter(_truth(mask, is_tracked), source).contiguous()
     index = _places(mask if mask.shape == x.shape else _truth(mask).expand(x.shape))
     source = source.flatten()
     if source.shape != index.shape and (source := source[: index.shape[0]]).shape != index.shape:
