@@ -7,10 +7,10 @@ from numpy cimport ndarray
 
 from pxops._cpu._blocks cimport (
     GATHERED_WORDS, MEMBERS, Found, HostMask, Input, Plane, Selection, Target, Tiling, Traversal,
-    add_axis, begin_layout, begin_target, buffer_bytes_for, copy_from, describe, describe_flat,
-    fold_rows, follow, in_c_order, index_in, is_dense, kernels, line_of, line_of_target, locate,
-    long_row, member_for, move_selected, next_part, next_run, is_one_block, is_run_of, dense_bits, dense_values, element_count, plan_tiles, read, room,
-    select, staged, store, suits_loop,
+    add_axis, begin_layout, begin_target, buffer_bytes_for, copy_from, dense_bits, dense_values,
+    describe, describe_flat, element_count, fold_rows, follow, in_c_order, index_in, is_dense,
+    is_one_block, is_run_of, kernels, line_of, line_of_target, locate, long_row, member_for,
+    move_selected, next_part, next_run, plan_tiles, read, room, select, staged, store, suits_loop,
 )
 from pxops._cpu._team cimport (
     BLOCK_BYTES, FIRST, LARGE_BLOCK_BYTES, TARGET, Block, Kernel, Team, Turn, Work, advance, buffer,

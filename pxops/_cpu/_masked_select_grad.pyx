@@ -7,11 +7,12 @@ from libc.string cimport memcpy, memset
 from numpy cimport ndarray
 
 from pxops._cpu._blocks cimport (
-    GATHERED_WORDS, MEMBERS, Copy, Found, HostMask, Input, Plane, Selection, Target, Tiling, Traversal, add_input,
-    begin_target, deliver, deliver_line, dense_bits, dense_operand, describe_flat, fold_rows, follow,
-    in_c_order, index_in, is_view_of, kernels, line_of, line_of_target, move_selected, next_block,
-    next_part, next_run, is_one_block, is_run_of, element_count, operand, plan_copy, plan_tiles, produce, read, reads,
-    report_errors, room_in, select, staged, term_dtype, transfer,
+    GATHERED_WORDS, MEMBERS, Copy, Found, HostMask, Input, Plane, Selection, Target, Tiling,
+    Traversal, add_input, begin_target, deliver, deliver_line, dense_bits, dense_operand,
+    describe_flat, element_count, fold_rows, follow, in_c_order, index_in, is_one_block, is_run_of,
+    is_view_of, kernels, line_of, line_of_target, move_selected, next_block, next_part, next_run,
+    operand, plan_copy, plan_tiles, produce, read, reads, report_errors, room_in, select, staged,
+    term_dtype, transfer,
 )
 from pxops._cpu._team cimport (
     BLOCK_BYTES, FIRST, SECOND, TARGET, Block, Kernel, Team, Turn, Work, advance, buffer, grain_for,

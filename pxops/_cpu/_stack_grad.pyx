@@ -12,7 +12,7 @@ from numpy cimport ndarray, npy_intp
 cimport pxops._cpu._team as _team
 from pxops._cpu._blocks cimport (
     MEMBERS, Cast, Layout, Plane, Traversal, add_axis, begin_layout, buffer_for_width, copy,
-    copy_plane, exported, in_memory_order, kernels, member_for, moved, element_count, plan_cast,
+    copy_plane, element_count, exported, in_memory_order, kernels, member_for, moved, plan_cast,
     repays_views, report_errors, transfer,
 )
 from pxops._cpu._team cimport (
@@ -375,22 +375,27 @@ cdef inline bint _is_run(ndarray piece, ndarray whole) noexcept:
     return piece.descr is whole.descr and cnp.PyArray_IS_C_CONTIGUOUS(piece) and not _team.is_forced
 
 
+cdef bint _are_runs(ndarray whole, axis, tuple pieces) except -1:
+    """Whether they are to be moved end to end."""
+    if axis is None:
+        return True
+    if <int>axis or not cnp.PyArray_IS_C_CONTIGUOUS(whole):
+        return False
+    for piece in pieces:
+        if piece is None or not _is_run(<ndarray?>piece, whole):
+            return False
+    return element_count(whole) * cnp.PyArray_ITEMSIZE(whole) <= ONE_THREAD_BYTES
+
+
 def join(tuple pieces not None, axis, ndarray out not None, /):
-    cdef bint are_runs = axis is None or (
-        <int>axis == 0
-        and cnp.PyArray_IS_C_CONTIGUOUS(out)
-        and element_count(out) * cnp.PyArray_ITEMSIZE(out) <= ONE_THREAD_BYTES
-    )
-    for piece in pieces if are_runs and axis is not None else ():
-        are_runs &= _is_run(<ndarray?>piece, out)
-    if are_runs:
+    if _are_runs(out, axis, pieces):
         _move_end_to_end(out, pieces, None, True)
     else:
         _move_pieces(out, axis, pieces, None, True)
 
 
 def split(ndarray source not None, axis, tuple outs not None, tuple shapes, /):
-    if axis is None:
+    if _are_runs(source, axis, outs):
         _move_end_to_end(source, outs, shapes, False)
     else:
         _move_pieces(source, axis, outs, shapes, False)

@@ -11,9 +11,9 @@ from numpy cimport dtype as DType, ndarray
 from pxops._cpu._blocks cimport (
     GATHERED_WORDS, MEMBERS, ONE_BLOCK, HostMask, Input, Plane, Selector, Target, Tiling, Traversal,
     add_input, begin_target, bits_of, count_all, deliver, deliver_line, dense_bits, dense_operand,
-    in_memory_order, index_in, is_dense, is_view_of, kernels, line_of, line_of_target, long_row,
-    move_selected, next_block, next_part, is_one_block, element_count, operand, plan_tiles, prepared, produce, read,
-    report_errors, room_in, select, staged, sum_up, term_dtype,
+    element_count, in_memory_order, index_in, is_dense, is_one_block, is_view_of, kernels, line_of,
+    line_of_target, long_row, move_selected, next_block, next_part, operand, plan_tiles, prepared,
+    produce, read, report_errors, room_in, select, staged, sum_up, term_dtype,
 )
 from pxops._cpu._team cimport (
     CONDITION, FIRST, SECOND, TARGET, Block, Kernel, Team, buffer, is_resident, next_turn,

@@ -114,9 +114,9 @@ def masked_fill(call: Call, x: Any, mask: Any, value: Any, /, *, out: Any = None
     >>> px.masked_fill(np.array([1, 2, 3], np.int16), [False, True, False], -9999)
     array([    1, -9999,     3], dtype=int16)
     """
-    shape, dtype = broadcast(call, "x mask", x, mask), x.dtype
-    value = stored(call, "value", value, dtype, shape)
-    result = output(call, out, shape, dtype)
+    shape = broadcast(call, "x mask", x, mask)
+    value = stored(call, "value", value, x, shape)
+    result = output(call, out, shape, x)
     call.backend.blend(mask, value, x, shape, result)
     return result
 

@@ -79,7 +79,7 @@ def compress_grad(
     """
     bits, whole, shape = along_axis(call, condition, a, axis, False)
     require_shape(call, "out_grad", out_grad, shape)
-    result, zeros = expansion_output(call, out, bits, a, out_grad.dtype)
+    result, zeros = expansion_output(call, out, bits, a, out_grad)
     call.backend.expand(bits, out_grad, zeros, whole, result)
     return result
 
@@ -93,7 +93,7 @@ def compress_grad(
 )
 def compress_rows(call: Call, mask: Any, a: Any, *, out: Any = None) -> Any:
     bits, kept = kept_rows(call, call.backend.pack(mask, True), a)
-    result = output(call, out, kept, a.dtype)
+    result = output(call, out, kept, a)
     call.backend.compress(bits, a, a, result)
     return result
 

@@ -34,7 +34,7 @@ def diag_embed(
            [0, 0, 0]])
     """
     place = embedding(call, x, offset, dim1, dim2)
-    require_output(call, out, place, x.dtype)
+    require_output(call, out, place, x)
     return call.backend.embed(x, place, out)
 
 
@@ -98,12 +98,12 @@ def diagonal_grad(
     """
     place = diagonal_of(call, a, offset, axis1, axis2)
     require_shape(call, "out_grad", out_grad, place.view_shape)
-    require_output(call, out, place, out_grad.dtype)
+    require_output(call, out, place, out_grad)
     return call.backend.embed(out_grad, place, out)
 
 
 def _extract(call: Call, source: Any, place: Diagonal, out: Any) -> Any:
     shape, strides, start = place.view_layout(source.strides)
-    result = output(call, out, shape, source.dtype)
+    result = output(call, out, shape, source)
     call.backend.copy(view(source, shape, strides, start), result)
     return result

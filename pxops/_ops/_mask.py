@@ -82,7 +82,9 @@ class Mask(MaskBase):
         >>> px.Mask.isfinite(np.array([1.0, np.inf, np.nan])).count
         1
         """
-        if "complex" in str(getattr(x, "dtype", "")) and hasattr(x, "imag"):
+        dtype = getattr(x, "dtype", None)
+        is_complex = getattr(dtype, "kind", "") == "c" or getattr(dtype, "is_complex", False)
+        if is_complex and hasattr(x, "imag"):
             return cls.isfinite(x.real) & cls.isfinite(x.imag)
         return mask_of(cls, _packing.isfinite(x))
 

@@ -55,7 +55,7 @@ def masked_select(
     shape, bits, fill = broadcast(call, "x mask", x, mask), call.backend.pack(mask), None
     if size is not None:
         size, fill = padding(call, size, fill_value, x.dtype)
-    result = selection_output(call, out, bits, shape, size, x.dtype)
+    result = selection_output(call, out, bits, shape, size, x)
     call.backend.compress(bits, x, shape, result, fill)
     return result
 
@@ -81,10 +81,10 @@ def masked_select_grad(
     shape, bits = broadcast(call, "x mask", x, mask), call.backend.pack(mask)
     require_selection(call, out_grad, bits, shape, size)
     if shape is x or size_of(shape) == size_of(x):
-        result, zeros = expansion_output(call, out, bits, x, out_grad.dtype)
+        result, zeros = expansion_output(call, out, bits, x, out_grad)
     else:
         require_summable(call, out_grad.dtype, (x,), (True,), shape)
-        result, zeros = output(call, out, x, out_grad.dtype), None
+        result, zeros = output(call, out, x, out_grad), None
     call.backend.expand(bits, out_grad, zeros, shape, result)
     return result
 

@@ -1,7 +1,8 @@
 """The rules are compiled so that every call can afford them: a call of one takes 0.03 microseconds.
 
 A rule's first argument names the function in its errors. A `shaped` argument is a tuple of lengths,
-a Python number, or anything that has a shape, which spares the making of a tuple.
+a Python number, or anything that has a shape, which spares the making of a tuple. A `like` argument
+is a dtype, or anything that has one.
 """
 
 import sys

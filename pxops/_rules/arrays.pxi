@@ -62,6 +62,13 @@ cdef inline DType _dtype_of(array):
     return (<ndarray>array).descr if isinstance(array, ndarray) else array.dtype
 
 
+cdef inline DType _as_dtype(like):
+    """A wrapper that reads an array's dtype spends a twentieth of a small call on that."""
+    if type(like) is ndarray:
+        return (<ndarray>like).descr
+    return <DType>like if isinstance(like, DType) else like.dtype
+
+
 cdef ndarray new_array(int ndim, const npy_intp* shape, DType dtype, const npy_intp* strides=NULL):
     """NumPy's allocator asks for huge pages, which makes a large result's page faults few."""
     Py_INCREF(dtype)

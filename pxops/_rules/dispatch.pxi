@@ -25,10 +25,14 @@ cdef frozenset _NUMPY_NUMBERS = frozenset([np.dtype(code).type for code in "?bBh
 
 
 cdef inline bint _is_kernel_array(value) noexcept:
-    return type(value) is ndarray and kind_of((<ndarray>value).descr)
+    return type(value) is ndarray and (_is_numeric(value) or kind_of((<ndarray>value).descr))
 
 
-cdef bint _is_plain_setting(value) noexcept:
+cdef inline bint _is_numeric(array) noexcept:
+    return 0 <= (<ndarray>array).descr.type_num <= cnp.NPY_CLONGDOUBLE
+
+
+cdef inline bint _is_plain_setting(value) noexcept:
     if type(value) is not tuple:
         return value is None or type(value) is int or type(value) is bool or type(value) is str
     for item in <tuple>value:
@@ -49,7 +53,7 @@ cdef inline bint _is_operand(Role role, value) noexcept:
         return value is None or _is_kernel_array(value)
     if role == MASK or role == SEARCHED:
         if type(value) is ndarray:
-            return has_truth((<ndarray>value).descr)
+            return _is_numeric(value) or has_truth((<ndarray>value).descr)
         return isinstance(value, MaskBase) and _is_on_host((<MaskBase>value)._bits)
     if role < PIECES:
         if _is_kernel_array(value) or (role != DATA and is_number(value)):
@@ -137,17 +141,20 @@ cdef class Dispatcher:
             <PyObject*>a, <PyObject*>b, <PyObject*>c, <PyObject*>d, <PyObject*>e, <PyObject*>f,
             <PyObject*>g,
         ]
+        cdef const char* roles = self.roles
         for index in range(len(self.roles)):
-            if not _is_operand(<Role>(<char*>self.roles)[index], <object>arguments[index]):
+            if not _is_operand(<Role>roles[index], <object>arguments[index]):
                 return False
         if self.out_at < 0 or arguments[self.out_at] == <PyObject*>None:
             return True
         out = <object>arguments[self.out_at]
         for index in range(len(self.roles)):
-            value, role = <object>arguments[index], (<char*>self.roles)[index]
+            value, role = <object>arguments[index], roles[index]
             if role == OUT or role == SETTING or (value is out and (<char*>self.in_place)[index]):
                 continue
-            for item in listed(value):
+            if type(value) is ndarray and _bounds_meet(value, out):
+                return False
+            for item in value if role >= PIECES else ():
                 if type(item) is ndarray and _bounds_meet(item, out):
                     return False
         return True

@@ -19,6 +19,8 @@ for _code in "?bBhHiIlLqQefdFD":
     _BUILTIN[np.dtype(_code).num] = np.dtype(_code)
 # What `np.result_type` has answered, since asking takes as long as a small call.
 cdef list _promotions = [None] * (NUMBERS + 4) ** 2
+# The number that each dtype last stored, and its array, since a loop repeats its constants.
+cdef dict _last_elements = {}
 
 
 class NoKernel(Exception):
@@ -111,6 +113,15 @@ cdef inline bint _is_builtin(DType dtype) noexcept:
     return 0 <= dtype.type_num < NUMBERS and dtype is _BUILTIN[dtype.type_num]
 
 
+cdef inline bint _is_canonical(DType dtype) except -1:
+    """Whether it has kernels, and promotion with itself leaves it as it is."""
+    if _is_builtin(dtype):
+        return True
+    if dtype.kind not in b"fcmMSU" or not 0 < dtype.type_num < NUMBERS or not dtype.itemsize:
+        return False
+    return cnp.PyArray_ISNBO(dtype.byteorder) and (<object>dtype).metadata is None
+
+
 cpdef DType result_type(first, second):
     """Of two arrays, dtypes or Python numbers."""
     cdef int row = _promotion_code(first), column = _promotion_code(second)
@@ -133,10 +144,25 @@ cpdef cast(array, DType dtype):
 
 
 cdef ndarray _element(value, DType dtype):
-    """As `array[()] = value` stores it."""
+    """As `array[()] = value` stores it. It may be shared, and is then read-only."""
+    cdef tuple last = _last_elements.get(dtype.type_num) if _is_builtin(dtype) else None
+    if last is not None and last[0] is value:
+        return <ndarray>last[1]
     cdef ndarray element = new_array(0, NULL, dtype)
     PyArray_Pack(dtype, cnp.PyArray_BYTES(element), value)
+    if _is_builtin(dtype) and _cannot_warn(value, dtype):
+        cnp.PyArray_CLEARFLAGS(element, cnp.NPY_ARRAY_WRITEABLE)
+        _last_elements[dtype.type_num] = value, element
     return element
+
+
+cdef bint _cannot_warn(value, DType dtype) except -1:
+    if dtype.kind in b"biu":
+        return type(value) is int or type(value) is bool
+    if type(value) is not float and not (type(value) is int and _is_exact_float(value)):
+        return False
+    cdef double size = abs(<double>value)
+    return not isfinite(size) or not size or 1e-4 < size < (6e4 if dtype.itemsize == 2 else 3e38)
 
 
 cpdef weak_number(function, name, value, DType dtype):
@@ -157,7 +183,7 @@ cdef inline _promoted_as(operand):
 def promoted(function, x, y, /):
     """Two arrays or Python numbers as arrays, and their common dtype. A back end casts them."""
     if type(x) is ndarray is type(y) and (<ndarray>x).descr is (<ndarray>y).descr:
-        if _is_builtin((<ndarray>x).descr):
+        if _is_canonical((<ndarray>x).descr):
             return x, y, (<ndarray>x).descr
     cdef DType dtype = result_type(_promoted_as(x), _promoted_as(y))
     if is_number(x):
@@ -230,7 +256,7 @@ cpdef DType joined_dtype(function, pieces, out=None, dtype=None, casting=_SAME_K
         # NumPy finds a missing time unit from the data, and words the error for a subarray.
         if (target.kind in b"mM" and "[" not in (<object>target).name) or target.subdtype:
             raise NoKernel(target)
-    elif others is None and _is_builtin(first):
+    elif others is None and _is_canonical(first):
         target = first
     elif others is None or len(others) == 1:
         target = result_type(first, last)

@@ -78,8 +78,9 @@ cdef _output(CallBase call, out, const Dims* shape, DType dtype, list order):
     return call.backend.empty(_as_tuple(shape.ndim, shape.lengths), dtype, order)
 
 
-cpdef output(CallBase call, out, shaped, DType dtype, list order=None):
+cpdef output(CallBase call, out, shaped, like, list order=None):
     """The array for a kernel to write: `out` if it is fit, or a new one for None."""
+    cdef DType dtype = _as_dtype(like)
     cdef Dims shape
     if out is None and not call.is_on_host:
         # The very lengths, since a device's back end knows those that follow a mask's count.
@@ -89,31 +90,32 @@ cpdef output(CallBase call, out, shaped, DType dtype, list order=None):
     return _output(call, out, &shape, dtype, order)
 
 
-cpdef void require_output(CallBase call, out, shaped, DType dtype) except *:
+cpdef void require_output(CallBase call, out, shaped, like) except *:
     """As `output`, for a kernel that makes its own array."""
     if out is None:
-        _require_movable(call, out, dtype)
+        _require_movable(call, out, _as_dtype(like))
     else:
-        output(call, out, shaped, dtype)
+        output(call, out, shaped, like)
 
 
-def selection_output(CallBase call, out, PackedMask bits, shaped, size, DType dtype, /):
+def selection_output(CallBase call, out, PackedMask bits, shaped, size, like, /):
     """With an element for each that is selected, unless there is a `size`."""
     cdef Dims shape
     length = selected(bits, shaped) if size is None else size
     if not call.is_on_host:
-        return output(call, out, (length,), dtype)
+        return output(call, out, (length,), like)
     shape.ndim, shape.lengths, shape.own[0] = 1, shape.own, length
-    return _output(call, out, &shape, dtype, None)
+    return _output(call, out, &shape, _as_dtype(like), None)
 
 
-def expansion_output(CallBase call, out, PackedMask bits, shaped, DType dtype, fill=None, /):
+def expansion_output(CallBase call, out, PackedMask bits, shaped, like, fill=None, /):
     """The result of an expansion over `fill`, and the background to give with it.
 
     A new one that stays mostly zero is its own background, so that its pages are left untouched.
     Unless they are fresh, the allocator has to zero them first, which pays only if few are set.
     """
     cdef Dims shape
+    cdef DType dtype = _as_dtype(like)
     if out is None and call.is_on_host and kind_of(dtype):
         read_dims(&shape, shaped)
         size = _size(&shape) * <double>dtype.itemsize
@@ -123,7 +125,7 @@ def expansion_output(CallBase call, out, PackedMask bits, shaped, DType dtype, f
             if is_zero and (<object>bits).has_gaps(size):
                 zeros = new_zeros(shape.ndim, shape.lengths, dtype)
                 return zeros, zeros
-    return output(call, out, shaped, dtype), fill
+    return output(call, out, shaped, like), fill
 
 
 def elementwise_output(CallBase call, out, shaped, DType dtype, condition, x, y, /):

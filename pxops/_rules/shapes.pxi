@@ -175,6 +175,18 @@ cpdef tuple replaced(shaped, int axis, tuple lengths=()):
     return shape[:axis] + lengths + shape[axis + 1 :]
 
 
+cdef inline bint _fits(operand, array) noexcept:
+    """Whether it is a number, or an array of the same shape."""
+    if type(operand) is not ndarray:
+        return is_number(operand)
+    if (<ndarray>operand).ndim != (<ndarray>array).ndim:
+        return not (<ndarray>operand).ndim
+    for axis in range((<ndarray>array).ndim):
+        if (<ndarray>operand).shape[axis] != (<ndarray>array).shape[axis]:
+            return False
+    return True
+
+
 def broadcast(function, str names, first, second, third=None, /):
     """The common shape, or an operand that has it. `names` has a word for each."""
     cdef npy_intp[MAX_AXES] room
@@ -184,6 +196,8 @@ def broadcast(function, str names, first, second, third=None, /):
     cdef int ndim = 0
     cdef bint is_widened, is_whole
     cdef Dims dims
+    if type(first) is ndarray and _fits(second, first) and (third is None or _fits(third, first)):
+        return first
     whole = ()
     for turn in range(2 if third is None else 3):
         operand = first if turn == 0 else second if turn == 1 else third

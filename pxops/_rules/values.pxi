@@ -29,6 +29,8 @@ cdef ndarray _assigned(value, DType dtype):
 
     None and text are not numbers.
     """
+    if is_number(value) and _is_builtin(dtype):
+        return _element(value, dtype)
     if type(value) is ndarray and (<ndarray>value).descr is dtype:
         return <ndarray>value
     if type(value) is <object>dtype.typeobj and cnp.PyTypeNum_ISNUMBER(dtype.type_num):
@@ -73,8 +75,9 @@ cdef bint _is_cast_later(CallBase call, array, DType dtype) except -1:
     return cnp.PyArray_CanCastTo(_dtype_of(array), dtype) and has_truth(_dtype_of(array))
 
 
-cpdef stored(CallBase call, name, value, DType dtype, shaped=None):
+cpdef stored(CallBase call, name, value, like, shaped=None):
     """An argument that is stored into an array of that dtype and shape, as by assignment."""
+    cdef DType dtype = _as_dtype(like)
     if not (is_number(value) or _is_array(value) or type(value) in _NUMPY_NUMBERS):
         value = _lossless(call, name, value)
     try:
@@ -94,6 +97,8 @@ cpdef fill_of(CallBase call, value, DType dtype, shaped=None):
     """A `fill_value`, where 0 means the zero of any dtype."""
     if type(value) is not int or value != 0:
         return stored(call, "fill_value", value, dtype, shaped)
+    if _is_builtin(dtype):
+        return _element(value, dtype)
     if not kind_of(dtype):
         return np.zeros((), dtype)
     cdef ndarray zero = new_array(0, NULL, dtype)

@@ -306,3 +306,29 @@ def test_sums_keep_units_and_skip_what_is_missing():
         assert px.masked_sum(column(library, [BIG, None, 2]), ALL) == BIG + 2
         assert px.masked_mean(column(library, [1, None, 2]), ALL) == 1.5
         assert px.masked_sum(np.arange(1, 4), column(library, [True, None, True])) == 4
+
+
+@pytest.mark.parametrize(
+    "listed",
+    [
+        [True, False],
+        [[True], [False]],
+        [[[True, False], [False, False]]] * 3,
+        [True, 2, 0.0],
+        [[True, False], (False, True)],
+        [[True, False], np.array([False, True])],
+        [False, np.True_],
+        [],
+        [[], []],
+    ],
+)
+def test_a_list_is_the_condition_that_numpy_reads(listed):
+    np.testing.assert_array_equal(px.where(listed, 1, 0), np.where(listed, 1, 0), strict=True)
+
+
+@pytest.mark.parametrize(
+    "ragged", [[[True], [True, False]], [[True, True], [True]], [[True], True]]
+)
+def test_a_ragged_list_is_refused(ragged):
+    with pytest.raises(ValueError, match="inhomogeneous"):
+        px.Mask(ragged)

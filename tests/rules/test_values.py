@@ -75,3 +75,19 @@ def test_objects_are_filled_in_place_as_if_copied_first():
     assert px.masked_scatter(x, [False, True, True, True], x, out=x) is x
     assert x.tolist() == [3, 3, 1, 2]
     assert px.masked_fill(x, [True, False, False, False], None, out=x).tolist() == [None, 3, 1, 2]
+
+
+def test_a_constant_that_overflows_warns_each_time():
+    x = np.zeros(2, np.float32)
+    for _ in range(3):
+        with pytest.warns(RuntimeWarning, match="overflow"):
+            assert px.masked_fill(x, ONE, 1e39).tolist() == [np.inf, 0]
+
+
+def test_constants_in_turn_keep_their_own_bits_and_dtypes():
+    for value in [0.0, -0.0, 0.0, 0, 0.1, 0.1, True, 1, 255] * 2:
+        for dtype in ("f2", "f4", "f8", "c8", ">f4"):
+            expected = np.array([value, 7], dtype)
+            result = px.masked_fill(np.full(2, 7, dtype), ONE, value)
+            assert result.tobytes() == expected.tobytes()
+            result[...] = 3
