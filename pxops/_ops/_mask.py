@@ -84,7 +84,7 @@ class Mask(MaskBase):
         """
         dtype = getattr(x, "dtype", None)
         is_complex = getattr(dtype, "kind", "") == "c" or getattr(dtype, "is_complex", False)
-        if is_complex and hasattr(x, "imag"):
+        if is_complex and hasattr(x, "imag") and x.real.dtype != dtype:
             return cls.isfinite(x.real) & cls.isfinite(x.imag)
         return mask_of(cls, _packing.isfinite(x))
 

@@ -33,9 +33,10 @@ cdef Py_ssize_t _step(operand, int axis, int ndim, int joined) except -2:
     return llabs(step) if step or joined != ELEMENTWISE else NO_OPINION
 
 
-cdef inline bint _is_c(operand) noexcept:
+cdef inline bint _is_c(operand) except -1:
+    """NumPy calls any empty array contiguous, and still lets its strides vote."""
     if type(operand) is ndarray:
-        return cnp.PyArray_IS_C_CONTIGUOUS(<ndarray>operand)
+        return cnp.PyArray_IS_C_CONTIGUOUS(<ndarray>operand) and size_of(operand) > 0
     return isinstance(operand, MaskBase)
 
 

@@ -181,3 +181,8 @@ def test_axes_may_be_numpy_integers():
 def test_an_array_or_a_tuple_is_a_sequence_of_pieces(name):
     a = np.arange(24.0).reshape(2, 3, 4)
     verify([call(name, a, 1), call(name, tuple(a), 1), call(name, a.T)])
+
+
+def test_an_empty_piece_has_a_say_in_the_memory_order():
+    pieces = [np.ones((3, 4), order="F")[:0], np.ones((1, 4)), np.ones((1, 4))]
+    assert px.concatenate(pieces).strides == np.concatenate(pieces).strides

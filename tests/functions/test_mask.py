@@ -268,3 +268,11 @@ def test_a_mask_answers_as_its_array(condition):
         check(mask.reshape(*shape), condition.reshape(*shape))
     with pytest.raises(ValueError, match=r"Mask\.reshape: cannot reshape"):
         mask.reshape(7)
+
+
+def test_isfinite_takes_complex_numbers_that_have_no_real_view():
+    dtype = getattr(pytest.importorskip("ml_dtypes"), "complex32", None)
+    if dtype is None:
+        pytest.skip("this ml_dtypes has no complex32")
+    x = np.array([1, np.inf, 2j]).astype(dtype)
+    assert np.asarray(px.Mask.isfinite(x)).tolist() == [True, False, True]
