@@ -265,10 +265,10 @@ def _counts(shape: Any, mask: Any, axis: Any, keepdims: bool) -> Any:
     return _total(np.ones(shape, np.intp), mask, axis, keepdims)
 
 
-def _over(totals: Any, counts: Any) -> Any:
+def divided(totals: Any, counts: Any) -> Any:
     """With one NaN for an empty selection, whatever the processor."""
     if totals.dtype.kind == "c":
-        parts = np.stack([_over(totals.real, counts), _over(totals.imag, counts)], -1)
+        parts = np.stack([divided(totals.real, counts), divided(totals.imag, counts)], -1)
         return parts.view(totals.dtype)[..., 0]
     nothing = np.array("NaT" if totals.dtype.kind == "m" else np.nan, totals.dtype)
     shares = (totals[None] / np.maximum(counts, 1))[0, ...]
@@ -284,7 +284,7 @@ def masked_sum(x: Any, mask: Any, axis: Any = None, *, keepdims: bool = False) -
 def masked_mean(x: Any, mask: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
     x = np.asarray(x)
     totals = _total(_wide(x, True), mask, axis, keepdims)
-    means = _over(totals, _counts(x.shape, mask, axis, keepdims))
+    means = divided(totals, _counts(x.shape, mask, axis, keepdims))
     return means.astype(summed_dtype("masked_mean", x.dtype, True), order="C")[()]
 
 
@@ -298,6 +298,6 @@ def masked_sum_grad(x: Any, mask: Any, out_grad: Any, axis: Any = None, **_: Any
 def masked_mean_grad(x: Any, mask: Any, out_grad: Any, axis: Any = None, **_: Any) -> Any:
     grad, own = np.asarray(out_grad), _shape(x)
     counts = _counts(own, mask, axis, True)
-    shares = _over(_wide(grad, True).reshape(counts.shape), counts)
+    shares = divided(_wide(grad, True).reshape(counts.shape), counts)
     result = masked_sum_grad(x, mask, shares, axis)
     return result if grad.dtype.kind in "biu" else result.astype(grad.dtype)

@@ -13,6 +13,7 @@ from pxops._adapters._dask._grid import common_chunks, grid_shape, mapped, on_gr
 from pxops._adapters._dask._select import stretched
 from pxops._adapters._dask._summed import gradient, quietly, rounded, total, widened
 from pxops._backend import DType, Shape
+from pxops._reference import divided
 from pxops._rules import cast, reduced_axes, summed_dtype
 
 _INDEX = np.dtype(np.intp)
@@ -27,13 +28,8 @@ def masked_mean(name: str, x: Any, mask: Any, axis: Any, keepdims: Any) -> Any:
     dtype = summed_dtype(name, x.dtype, True)
     sums = _sums(name, x, mask, axis, keepdims, _sum, widened(dtype))
     counts = _sums(name, x, mask, axis, keepdims, _count, _INDEX)
-    means = mapped(name, partial(quietly, _mean), [sums, counts], sums.chunks, sums.dtype)
+    means = mapped(name, partial(quietly, divided), [sums, counts], sums.chunks, sums.dtype)
     return rounded(name, means, dtype)
-
-
-def _mean(sums: Any, counts: Any) -> Any:
-    # The sign of 0 / 0 depends on the processor.
-    return np.where(counts, sums / counts, px.masked_mean(np.zeros((), sums.dtype), False))
 
 
 def _sums(name: str, x: Any, mask: Any, axis: Any, keepdims: Any, part: Any, dtype: DType) -> Any:
@@ -74,7 +70,7 @@ def _spread(name: str, x: Any, mask: Any, grad: Any, axis: Any, keepdims: Any, s
         wide = widened(summed_dtype(name, grad.dtype, True))
         counts = _sums(name, mask, mask, axes, True, _count, _INDEX)
         operands = [rounded(name, grad, wide), counts]
-        grad = mapped(name, partial(quietly, np.divide), operands, counts.chunks, wide)
+        grad = mapped(name, partial(quietly, divided), operands, counts.chunks, wide)
     return gradient(name, _picked, mask, grad, chunks, x)
 
 
