@@ -57,6 +57,7 @@ def count_nonzero(a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
     require(a.ndim and a.size, "empty")
     # NumPy's copy to bool gives those axes strides that its sum then inherits.
     require(is_total or a.dtype == bool or 1 not in a.shape, "axes of length 1")
+    require(is_total or _is_true_silently(a), "cast that may warn")
     return px.count_nonzero(truths(a), axis, keepdims=keepdims)
 
 
@@ -150,7 +151,8 @@ def concatenate(
     require_one_family(dtypes + asked)
     if asked:
         require(all(is_exact_cast(own, asked[0]) for own in dtypes), "cast that may warn")
-    empties = [np.empty(0, own) for own in dtypes]
+    # Several pieces are promoted even if they share a dtype, which may change its byte order.
+    empties = [np.empty(0, own) for own in dtypes] * min(len(pieces), 2)
     common = np.concatenate(empties, dtype=asked[0] if asked else None, casting=casting).dtype
     require(all(is_exact_cast(own, common) for own in dtypes), "cast that may warn")
     if target is None:
@@ -169,6 +171,11 @@ def _of_dtype(array: Array, dtype: DType) -> Array:
     return array
 
 
+def _is_true_silently(array: Array) -> bool:
+    """Where NumPy casts floats to bool, it reports a signalling NaN."""
+    return array.dtype.kind not in "fc"
+
+
 def _shaped_like(mask: Any, x: Array) -> Array:
     return truths(mask).reshape(x.shape)
 
@@ -178,6 +185,7 @@ def _flat_assignment(
 ) -> tuple[Array, Array, Array]:
     """For `putmask` and `place`, which read all their arguments in C order."""
     x = destination(array, mask, values)
+    require(_is_true_silently(data(mask)), "cast that may warn")
 
     def convert() -> Array:
         converted = np.empty(np.array(values, x.dtype).size, x.dtype)

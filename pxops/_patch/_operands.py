@@ -34,7 +34,7 @@ def data(value: Any) -> Array:
         if not is_list or any(type(item) not in _NUMBERS for item in _items(value)):
             raise Declined(f"type {type(value).__name__}")
     array = np.asarray(value)
-    if not (has_kernel(array.dtype) and array.itemsize):
+    if not (_moves_as_bytes(array.dtype) and array.itemsize):
         raise Declined(f"dtype {array.dtype.name}")
     return array
 
@@ -76,6 +76,8 @@ def stored(value: Any, dtype: DType, convert: Callable[[], Array], casting: Any)
     for item in _items(value):
         if isinstance(item, np.generic):
             _require_silent_cast(item.dtype, dtype)
+        elif type(item) is complex and dtype.kind != "c":
+            raise Declined(f"cast from complex to {dtype.name}")
         elif type(item) not in _NUMBERS and not (type(item) in (str, bytes) and _takes_text(dtype)):
             raise Declined(f"type {type(item).__name__}")
     return silently(convert)
@@ -147,6 +149,12 @@ def _items(value: Any, depth: int = 0) -> Iterator[Any]:
 def _fields(dtype: DType) -> list[tuple[int, DType]]:
     fields = [dtype.base.fields[name] for name in dtype.base.names or ()]  # type: ignore[index]
     return sorted([(field[1], field[0]) for field in fields], key=lambda field: field[0])
+
+
+def _moves_as_bytes(dtype: DType) -> bool:
+    if dtype.base.names is None:
+        return has_kernel(dtype.base)
+    return has_kernel(dtype) and all(_moves_as_bytes(own) for _, own in _fields(dtype))
 
 
 def _takes_text(dtype: DType) -> bool:

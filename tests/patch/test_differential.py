@@ -309,10 +309,14 @@ def bits(array):
     return repr(array.tolist()) if array.dtype.hasobject else array.tobytes()
 
 
-def memory(buffer):
-    """With the gaps in a view of some fields. NumPy may fill mere padding from a temporary."""
-    is_padded = buffer.dtype.isalignedstruct
-    return bits(buffer) if is_padded or buffer.dtype.hasobject else buffer.tobytes()
+def gaps(buffer):
+    """The bytes between the fields of a view of some fields."""
+    if not buffer.dtype.names or buffer.dtype.isalignedstruct or buffer.dtype.hasobject:
+        return None
+    is_gap = np.ones(buffer.itemsize, bool)
+    for dtype, offset, *_ in buffer.dtype.fields.values():
+        is_gap[offset : offset + dtype.itemsize] = False
+    return buffer.view(np.uint8).reshape(-1, buffer.itemsize)[:, is_gap].tobytes()
 
 
 def facts(result, given):
@@ -336,6 +340,7 @@ def outcome(name, seed, context):
         draw = Draw(seed)
         function, arguments, keywords = MAKERS[name](draw)
     CONVERTED.clear()
+    old_gaps = [gaps(buffer) for buffer in draw.buffers]
     errors = draw.choice([{}, {}, {"all": "raise"}, {"all": "ignore"}, {"all": "warn"}])
     with warnings.catch_warnings(record=True, action="always") as caught, np.errstate(**errors):
         try:
@@ -349,7 +354,9 @@ def outcome(name, seed, context):
         "result": repr((result, result.__context__)) if failed else None,
         "facts": None if failed else facts(result, [*arguments, *keywords.values()]),
         "warnings": [(w.category, str(w.message), w.filename, w.lineno) for w in caught],
-        "memory": [memory(buffer) for buffer in draw.buffers],
+        "memory": [bits(buffer) for buffer in draw.buffers],
+        # Where NumPy writes to them, it writes what a temporary happened to hold.
+        "keeps gaps": [gaps(buffer) for buffer in draw.buffers] == old_gaps,
     }
 
 
@@ -371,6 +378,31 @@ def test_where_keeps_numpys_byte_order_for_times():
     expected = np.where([True, False, True], times, 7)
     with eagerly_patched():
         assert facts(np.where([True, False, True], times, 7), ()) == facts(expected, ())
+
+
+SIGNALLING = np.array([0x7F800001, 0], np.uint32).view(np.float32)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda: np.putmask(np.zeros(2), SIGNALLING, 1),
+        lambda: np.place(np.zeros(2), SIGNALLING, 1),
+        lambda: np.count_nonzero(SIGNALLING, 0),
+        lambda: np.copyto(np.zeros(2, np.int16), 2j, "unsafe", np.ones(2, bool)),
+        lambda: np.concatenate([np.array(["a"], ">U3")] * 2, dtype=np.str_).dtype,
+    ],
+)
+def test_rare_warnings_and_dtypes_are_numpys(call):
+    def seen(context):
+        with warnings.catch_warnings(record=True, action="always") as caught, context():
+            try:
+                result = repr(call())
+            except TypeError as error:
+                result = str(error)
+        return result, [(w.category, w.filename, w.lineno) for w in caught]
+
+    assert seen(eagerly_patched) == seen(contextlib.nullcontext)
 
 
 @pytest.mark.slow
