@@ -202,6 +202,8 @@ def test_huge_strides(tmp_path, dtype, shape):
         with running(path):
             check(case.run(spread), case.expected, (case, path))
             if case.takes_out:
-                out = cases.mapped(lambda e: spread(np.ones_like(e)), case.expected)
-                check(case.run(out=out), case.expected, (case, path))
+                is_scalar = isinstance(case.expected, np.generic)
+                expected = np.asarray(case.expected) if is_scalar else case.expected
+                out = cases.mapped(lambda e: spread(np.ones_like(e)), expected)
+                check(case.run(out=out), expected, (case, path))
     (tmp_path / "array").unlink()
