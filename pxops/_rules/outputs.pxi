@@ -132,6 +132,10 @@ def elementwise_output(CallBase call, out, shaped, DType dtype, condition, x, y,
     """Laid out as NumPy's iterator would."""
     cdef Dims shape
     read_dims(&shape, shaped)
+    if isinstance(out, ndarray) and not cnp.PyArray_ISNOTSWAPPED(<ndarray>out):
+        # Promotion gives the native byte order, and `out=x` has x's.
+        if native(out.dtype) == dtype and out.dtype in (_dtype_of(x), _dtype_of(y)):
+            dtype = out.dtype
     cdef bint may_differ = shape.ndim > 1 and not (_is_c(condition) and _is_c(x) and _is_c(y))
     order = _vote((condition, x, y), shape.ndim, ELEMENTWISE) if may_differ else None
     return _output(call, out, &shape, dtype, order)

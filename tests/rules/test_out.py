@@ -213,3 +213,15 @@ def test_many_columns_as_outs_are_not_compared_in_pairs(monkeypatch):
     table, grad = np.zeros((3, 500, 2)), np.arange(3000.0).reshape(3, 500, 2)
     px.stack_grad(grad, 1, out=list(np.unstack(table, axis=1)))
     assert np.array_equal(table, grad)
+
+
+@pytest.mark.parametrize("dtype", [">f4", ">i2", ">c16", ">U3"])
+@pytest.mark.parametrize("size", [5, 40_000])
+def test_where_works_in_place_on_big_endian_data(rng, dtype, size):
+    mask, values = rng.random(size) < 0.5, rng.integers(0, 99, size).astype(dtype)
+    for other in (values[::-1].copy(), values[0], values[::-1].astype(dtype[1:])):
+        x, y = values.copy(), values.copy()
+        assert px.where(mask, x, other, out=x) is x
+        assert px.where(mask, other, y, out=y) is y
+        assert x.tolist() == np.where(mask, values, other).tolist()
+        assert y.tolist() == np.where(mask, other, values).tolist()
