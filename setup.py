@@ -1,4 +1,4 @@
-"""Builds the compiled modules. The metadata is in pyproject.toml.
+"""Builds the compiled modules and the start-up hook. The metadata is in pyproject.toml.
 
 PXOPS_SANITIZE=1 builds with ASan, UBSan and Cython's bounds checks.
 """
@@ -14,6 +14,7 @@ import numpy
 from Cython.Build import Dependencies, cythonize
 from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
+from setuptools.command.build_py import build_py
 from setuptools.errors import CompileError, LinkError
 
 SANITIZE = os.environ.get("PXOPS_SANITIZE", "0") not in ("", "0")
@@ -93,8 +94,23 @@ class BuildExtensions(build_ext):
         return True
 
 
+class BuildWithStartup(build_py):
+    """Adds `pxops.pth`, whose one line Python runs at each start."""
+
+    def run(self) -> None:
+        super().run()
+        source = Path("pxops/_patch/_startup.py").read_text(encoding="utf-8") + "start()"
+        is_asked = 'os.environ.get("PXOPS_PATCH", "") not in ("", "0")'
+        line = f'import os; {is_asked} and exec({source!a}, {{"__name__": "_pxops_startup"}})\n'
+        # An editable wheel takes nothing from the build folder.
+        install = self.get_finalized_command("install")
+        folder = Path(install.install_lib if self.editable_mode else self.build_lib)
+        self.mkpath(str(folder))
+        (folder / "pxops.pth").write_text(line, encoding="ascii")
+
+
 setup(
-    cmdclass={"build_ext": BuildExtensions},
+    cmdclass={"build_ext": BuildExtensions, "build_py": BuildWithStartup},
     # Objects do not record the compiler or flags that made them.
     options={"build_ext": {"force": SANITIZE}},
     ext_modules=cythonize(

@@ -1,5 +1,8 @@
 """Masking, selecting, stacking and diagonal operations with their gradients, at memory speed."""
 
+# First, since under PXOPS_PATCH it ends by importing our modules, and none may be half done.
+import numpy as _numpy  # noqa: F401
+
 from pxops._config import get_num_threads as get_num_threads
 from pxops._config import set_num_threads as set_num_threads
 from pxops._config import show_config as show_config
