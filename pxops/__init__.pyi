@@ -64,6 +64,7 @@ _Pieces: TypeAlias = Sequence[ArrayLike] | NDArray[Any]
 _Ix: TypeAlias = SupportsIndex
 _Opt: TypeAlias = SupportsIndex | None
 _Axes: TypeAlias = SupportsIndex | tuple[SupportsIndex, ...] | None
+_Along: TypeAlias = SupportsIndex | Sequence[SupportsIndex] | None
 _DType: TypeAlias = DTypeLike | None
 _Indices: TypeAlias = NDArray[np.intp]
 
@@ -79,6 +80,9 @@ class _Some(TypedDict, Generic[_V], total=False):
 class _Keep(TypedDict, total=False):
     keepdims: bool
     out: object
+
+class _Sum(_Keep, total=False):
+    dtype: object
 
 class _Cast(TypedDict, Generic[_V], total=False):
     dtype: _V
@@ -230,40 +234,40 @@ def masked_select_grad(
     x: _Shaped, mask: _Like, out_grad: _Host[_T], /, *, size: _Opt = None, out: _Out[_T] = None
 ) -> NDArray[_T]: ...
 @overload
-def masked_sum(x: _Other[_K], mask: _Like, /, axis: _Axes = None, **kw: Unpack[_Keep]) -> _K: ...
+def masked_sum(x: _Other[_K], mask: _Like, /, axis: _Along = None, **kw: Unpack[_Sum]) -> _K: ...
 @overload
-def masked_sum(x: _Like, mask: _Other[_K], /, axis: _Axes = None, **kw: Unpack[_Keep]) -> _K: ...
+def masked_sum(x: _Like, mask: _Other[_K], /, axis: _Along = None, **kw: Unpack[_Sum]) -> _K: ...
 @overload
-def masked_sum(x: _Like, mask: _Like, /, axis: _Axes = None, **kw: Unpack[_Keep]) -> Any: ...
+def masked_sum(x: _Like, mask: _Like, /, axis: _Along = None, **kw: Unpack[_Sum]) -> Any: ...
 @overload
 def masked_sum_grad(
-    x: _Shaped, mask: _Like, out_grad: _Other[_K], /, axis: _Axes = None, **kw: Unpack[_Keep]
+    x: _Shaped, mask: _Like, out_grad: _Other[_K], /, axis: _Along = None, **kw: Unpack[_Keep]
 ) -> _K: ...
 @overload
 def masked_sum_grad(
-    x: _Shaped, mask: _Other[_K], out_grad: _Like, /, axis: _Axes = None, **kw: Unpack[_Keep]
+    x: _Shaped, mask: _Other[_K], out_grad: _Like, /, axis: _Along = None, **kw: Unpack[_Keep]
 ) -> _K: ...
 @overload
 def masked_sum_grad(
-    x: _Shaped, mask: _Like, out_grad: _Like, /, axis: _Axes = None, **kw: Unpack[_Keep]
+    x: _Shaped, mask: _Like, out_grad: _Like, /, axis: _Along = None, **kw: Unpack[_Keep]
 ) -> NDArray[Any]: ...
 @overload
-def masked_mean(x: _Other[_K], mask: _Like, /, axis: _Axes = None, **kw: Unpack[_Keep]) -> _K: ...
+def masked_mean(x: _Other[_K], mask: _Like, /, axis: _Along = None, **kw: Unpack[_Sum]) -> _K: ...
 @overload
-def masked_mean(x: _Like, mask: _Other[_K], /, axis: _Axes = None, **kw: Unpack[_Keep]) -> _K: ...
+def masked_mean(x: _Like, mask: _Other[_K], /, axis: _Along = None, **kw: Unpack[_Sum]) -> _K: ...
 @overload
-def masked_mean(x: _Like, mask: _Like, /, axis: _Axes = None, **kw: Unpack[_Keep]) -> Any: ...
+def masked_mean(x: _Like, mask: _Like, /, axis: _Along = None, **kw: Unpack[_Sum]) -> Any: ...
 @overload
 def masked_mean_grad(
-    x: _Shaped, mask: _Like, out_grad: _Other[_K], /, axis: _Axes = None, **kw: Unpack[_Keep]
+    x: _Shaped, mask: _Like, out_grad: _Other[_K], /, axis: _Along = None, **kw: Unpack[_Keep]
 ) -> _K: ...
 @overload
 def masked_mean_grad(
-    x: _Shaped, mask: _Other[_K], out_grad: _Like, /, axis: _Axes = None, **kw: Unpack[_Keep]
+    x: _Shaped, mask: _Other[_K], out_grad: _Like, /, axis: _Along = None, **kw: Unpack[_Keep]
 ) -> _K: ...
 @overload
 def masked_mean_grad(
-    x: _Shaped, mask: _Like, out_grad: _Like, /, axis: _Axes = None, **kw: Unpack[_Keep]
+    x: _Shaped, mask: _Like, out_grad: _Like, /, axis: _Along = None, **kw: Unpack[_Keep]
 ) -> NDArray[Any]: ...
 @overload
 def masked_scatter(x: _Other[_K], mask: _Like, source: _Like, /, *, out: object = None) -> _K: ...

@@ -238,17 +238,19 @@ def diagonal_grad(a: Any, out_grad: Any, offset: int = 0, axis1: int = 0, axis2:
     return _on_diagonal(out_grad, _shape(a), offset, axis1, axis2)
 
 
-def _wide(array: Any, is_mean: bool) -> Any:
-    """In the dtype in which it is added."""
-    if array.dtype.kind in "mO" or (array.dtype.kind in "biu" and not is_mean):
-        return array.astype(summed_dtype("sum", array.dtype, False))
-    return array.astype(np.result_type(array.dtype, float))
+def _wide(array: Any, result: DType) -> Any:
+    """In the dtype in which it is added, for sums of that dtype."""
+    if result.kind in "biumO":
+        return array.astype(np.result_type(array.dtype, result) if result.kind in "mO" else result)
+    is_small = array.dtype.kind == "V" or result.kind == "V"
+    return array.astype(np.result_type(array.dtype, float, *[result] * (not is_small)))
 
 
 def _total(terms: Any, mask: Any, axis: Any, keepdims: bool) -> Any:
+    axis = tuple(axis) if np.iterable(axis) else axis
     if not terms.dtype.hasobject:
         picked = np.where(np.asarray(mask, bool), terms, np.zeros((), terms.dtype))
-        return np.asarray(picked.sum(axis, keepdims=keepdims), terms.dtype)
+        return np.asarray(picked.sum(axis, keepdims=keepdims)).astype(terms.dtype)
     # Objects may refuse a zero, and lose what they carry if they leave their array.
     gap = object()
     add = np.frompyfunc(
@@ -275,17 +277,21 @@ def divided(totals: Any, counts: Any) -> Any:
     return np.where(counts > 0, shares, nothing)
 
 
-def masked_sum(x: Any, mask: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
+def masked_sum(
+    x: Any, mask: Any, axis: Any = None, *, dtype: Any = None, keepdims: bool = False
+) -> Any:
     x = np.asarray(x)
-    totals = _total(_wide(x, False), mask, axis, keepdims)
-    return totals.astype(summed_dtype("masked_sum", x.dtype, False), order="C")[()]
+    dtype = summed_dtype("masked_sum", x.dtype, False, dtype)
+    return _total(_wide(x, dtype), mask, axis, keepdims).astype(dtype, order="C")[()]
 
 
-def masked_mean(x: Any, mask: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
+def masked_mean(
+    x: Any, mask: Any, axis: Any = None, *, dtype: Any = None, keepdims: bool = False
+) -> Any:
     x = np.asarray(x)
-    totals = _total(_wide(x, True), mask, axis, keepdims)
-    means = divided(totals, _counts(x.shape, mask, axis, keepdims))
-    return means.astype(summed_dtype("masked_mean", x.dtype, True), order="C")[()]
+    dtype = summed_dtype("masked_mean", x.dtype, True, dtype)
+    totals = _total(_wide(x, dtype), mask, axis, keepdims)
+    return divided(totals, _counts(x.shape, mask, axis, keepdims)).astype(dtype, order="C")[()]
 
 
 def masked_sum_grad(x: Any, mask: Any, out_grad: Any, axis: Any = None, **_: Any) -> Any:
@@ -298,6 +304,7 @@ def masked_sum_grad(x: Any, mask: Any, out_grad: Any, axis: Any = None, **_: Any
 def masked_mean_grad(x: Any, mask: Any, out_grad: Any, axis: Any = None, **_: Any) -> Any:
     grad, own = np.asarray(out_grad), _shape(x)
     counts = _counts(own, mask, axis, True)
-    shares = divided(_wide(grad, True).reshape(counts.shape), counts)
+    wide = _wide(grad, summed_dtype("masked_mean_grad", grad.dtype, True))
+    shares = divided(wide.reshape(counts.shape), counts)
     result = masked_sum_grad(x, mask, shares, axis)
     return result if grad.dtype.kind in "biu" else result.astype(grad.dtype)

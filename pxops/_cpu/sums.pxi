@@ -48,13 +48,17 @@ cdef DType term_dtype(DType source, DType result):
     cdef Kind kind = kind_of(source)
     if kind == HALF or kind == BFLOAT:
         return FLOAT32
+    if kind_of(result) == BFLOAT:
+        return source if source is FLOAT32 else FLOAT64
     if kind == BOOL:
         return source if result.kind == b"b" else UINT8
     if cnp.PyTypeNum_ISUSERDEF(source.type_num):
         return result_type(source, FLOAT64)
+    if result.kind == b"m" or result.type_num in (cnp.NPY_LONGDOUBLE, cnp.NPY_CLONGDOUBLE):
+        return result_type(source, result)
     # Narrower integers cannot overflow their totals, which are exact.
     cdef bint is_wide = kind in (SIGNED, UNSIGNED) and source.itemsize == 8
-    return FLOAT64 if is_wide and result.kind == b"f" else source
+    return FLOAT64 if is_wide and result.kind not in b"iu" else source
 
 
 cdef inline Py_ssize_t _cut(Py_ssize_t length, Py_ssize_t parts, Py_ssize_t index) noexcept nogil:

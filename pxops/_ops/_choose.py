@@ -13,12 +13,15 @@ from pxops._rules import (
     elementwise_output,
     is_custom,
     leave_to_numpy,
+    may_overflow,
     output,
     outputs,
     promoted,
     require_broadcast_to,
+    require_fitting,
     require_shape,
     require_summable,
+    size_of,
     stored,
     wanted,
 )
@@ -109,13 +112,16 @@ def masked_fill(call: Call, x: Any, mask: Any, value: Any, /, *, out: Any = None
     """`x` with `value` wherever `mask` is true, in x's dtype.
 
     `x` and `mask` broadcast against each other. `value` is a scalar or an array that broadcasts
-    to the result, converted as by `x[...] = value`. `out=x` fills in place.
+    to the result, converted as by `x[...] = value`; a selected integer that does not fit is an
+    OverflowError. `out=x` fills in place.
 
     >>> px.masked_fill(np.array([1, 2, 3], np.int16), [False, True, False], -9999)
     array([    1, -9999,     3], dtype=int16)
     """
     shape = broadcast(call, "x mask", x, mask)
     value = stored(call, "value", value, x, shape)
+    if may_overflow(value, x) and size_of(shape):
+        require_fitting(call, "value", value, x, mask)
     result = output(call, out, shape, x)
     call.backend.blend(mask, value, x, shape, result)
     return result

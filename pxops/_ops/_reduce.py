@@ -34,17 +34,26 @@ _TRUE = np.ones((), bool)
     transpose=lambda s, grad, _: masked_sum_grad(s.x, s.mask, grad, s.axis, keepdims=s.keepdims),
 )
 def masked_sum(
-    call: Call, x: Any, mask: Any, /, axis: Any = None, *, keepdims: bool = False, out: Any = None
+    call: Call,
+    x: Any,
+    mask: Any,
+    /,
+    axis: Any = None,
+    *,
+    dtype: Any = None,
+    keepdims: bool = False,
+    out: Any = None,
 ) -> Any:
     """The sum of the elements of `x` where `mask` is true, in all or along axes, in one pass.
 
-    `x` and `mask` broadcast against each other. The dtype is `numpy.sum`'s. Floats are added in
-    float64 and rounded once. What is not selected does not count, NaN and inf included.
+    `x` and `mask` broadcast against each other. The result has `dtype`, else `numpy.sum`'s. Floats
+    are added in float64 and rounded once. What is not selected does not count, NaN and inf
+    included.
 
     >>> px.masked_sum(np.array([[1.0, np.nan], [3.0, 4.0]]), [[True, False], [True, True]], axis=1)
     array([1., 7.])
     """
-    return _reduce(call, x, mask, axis, keepdims, out, False)
+    return _reduce(call, x, mask, axis, dtype, keepdims, out, False)
 
 
 @op(
@@ -53,16 +62,24 @@ def masked_sum(
     transpose=lambda s, grad, _: masked_mean_grad(s.x, s.mask, grad, s.axis, keepdims=s.keepdims),
 )
 def masked_mean(
-    call: Call, x: Any, mask: Any, /, axis: Any = None, *, keepdims: bool = False, out: Any = None
+    call: Call,
+    x: Any,
+    mask: Any,
+    /,
+    axis: Any = None,
+    *,
+    dtype: Any = None,
+    keepdims: bool = False,
+    out: Any = None,
 ) -> Any:
-    """`masked_sum` over the number of selected elements, in `numpy.mean`'s dtype.
+    """`masked_sum` over the number of selected elements, in `dtype` or else `numpy.mean`'s.
 
     Where nothing is selected it is NaN, without a warning.
 
     >>> px.masked_mean(np.array([[1, 2], [3, 4]]), [[False, False], [True, True]], axis=1)
     array([nan, 3.5])
     """
-    return _reduce(call, x, mask, axis, keepdims, out, True)
+    return _reduce(call, x, mask, axis, dtype, keepdims, out, True)
 
 
 @op(
@@ -138,9 +155,11 @@ def masked_mean_grad(
     return result
 
 
-def _reduce(call: Call, x: Any, mask: Any, axis: Any, keepdims: Any, out: Any, is_mean: Any) -> Any:
+def _reduce(
+    call: Call, x: Any, mask: Any, axis: Any, dtype: Any, keepdims: Any, out: Any, is_mean: bool
+) -> Any:
     shape, axes, result_shape = _reduction(call, x, mask, axis, keepdims)
-    result = output(call, out, result_shape, summed_dtype(call, x.dtype, is_mean))
+    result = output(call, out, result_shape, summed_dtype(call, x.dtype, is_mean, dtype))
     mask = call.backend.pack(mask) if is_mean else mask
     divisor = _counts(call, mask, shape, axes) if is_mean else ()
     call.backend.total(mask, x, shape, _with_all_axes(result, shape, axes), *divisor)

@@ -11,13 +11,16 @@ from pxops._rules import (
     broadcast,
     expansion_output,
     fill_of,
+    may_overflow,
     output,
     outputs,
     padding,
     require_enough,
+    require_fitting,
     require_selection,
     require_shape,
     require_summable,
+    selected,
     selection_output,
     size_of,
     source_of,
@@ -100,8 +103,9 @@ def masked_select_grad(
 def masked_scatter(call: Call, x: Any, mask: Any, source: Any, /, *, out: Any = None) -> Any:
     """`x` with the places where `mask` is true filled from `source`, both in C order.
 
-    `x` and `mask` broadcast against each other. `source` is cast `same_kind` to x's dtype; its
-    surplus is ignored, and too little is a ValueError. `out=x` works in place.
+    `x` and `mask` broadcast against each other. `source` is cast `same_kind` to x's dtype, and
+    an integer that does not fit is an OverflowError. Its surplus is ignored, and too little is a
+    ValueError. `out=x` works in place.
 
     >>> px.masked_scatter(np.zeros(4), [True, False, False, True], [7, 8, 9])
     array([7., 0., 0., 8.])
@@ -109,6 +113,8 @@ def masked_scatter(call: Call, x: Any, mask: Any, source: Any, /, *, out: Any = 
     shape, dtype = broadcast(call, "x mask", x, mask), x.dtype
     source, bits = source_of(call, source, dtype), call.backend.pack(mask)
     require_enough(call, source, bits, shape)
+    if may_overflow(source, dtype):
+        require_fitting(call, "source", source, dtype, selected(bits, shape))
     result = output(call, out, shape, dtype)
     call.backend.expand(bits, source, x, shape, result)
     return result

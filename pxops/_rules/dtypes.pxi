@@ -278,13 +278,32 @@ cdef bint _can_sum(DType dtype) except -1:
     return dtype.kind not in b"MSUT"
 
 
-cpdef DType summed_dtype(function, DType dtype, bint is_mean):
-    """That of `np.sum` or `np.mean`."""
+cpdef DType summed_dtype(function, DType dtype, bint is_mean, wanted=None):
+    """The `dtype=` that is wanted, else that of `np.sum` or `np.mean`."""
     if not _can_sum(dtype):
         raise TypeError(f"{function}: dtype {dtype} cannot be summed")
-    if not cnp.PyTypeNum_ISINTEGER(dtype.type_num) and dtype.kind != b"b":
-        return native(dtype)
-    return np.dtype(float if is_mean else np.uint64 if dtype.kind == b"u" else np.int64)
+    cdef bint is_integer = cnp.PyTypeNum_ISINTEGER(dtype.type_num)
+    cdef DType usual = native(dtype), own
+    if is_integer or dtype.kind == b"b":
+        usual = np.dtype(float if is_mean else np.uint64 if dtype.kind == b"u" else np.int64)
+    if wanted is None:
+        return usual
+    own = np.dtype(wanted)
+    if own.kind == b"m" == dtype.kind and np.datetime_data(own)[0] == "generic":
+        return usual
+    # Integers wrap in any width. Nothing else may lose its kind, as a mean would in an integer.
+    source = _kind_for_casts(usual if is_mean else dtype)
+    is_kept = PyArray_CanCastTypeTo(source, _kind_for_casts(own), cnp.NPY_SAME_KIND_CASTING)
+    if not _can_sum(own) or not (is_kept or (source.kind == b"i" and own.kind == b"u")):
+        raise TypeError(
+            f"{function}: Cannot cast a {'mean' if is_mean else 'sum'} of {_shown(dtype)} to "
+            f"dtype {_shown(own)}; cast x or the result yourself"
+        )
+    return own
+
+
+cdef DType _kind_for_casts(DType dtype):
+    return np.dtype(float) if is_bfloat16(dtype) or _is_small_float(dtype) else dtype
 
 
 def require_summable(function, DType dtype, tuple inputs, tuple needs, whole, /):

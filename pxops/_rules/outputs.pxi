@@ -199,6 +199,9 @@ def slice_outputs(CallBase call, out, array, int axis, needs, /):
 
 def counts_output(CallBase call, condition, axis, bint keepdims, /):
     """A new result of `count_nonzero`, and the same with the counted axes kept at length 1."""
+    if axis is not None and not isinstance(axis, tuple):
+        # NumPy takes no other sequence.
+        axis = integer(call, "axis", axis)
     cdef tuple shape = shape_of(condition), counted = reduced_axes(call, len(shape), axis)
     cdef list kept = [a for a in range(len(shape)) if keepdims or a not in counted]
     cdef list reduced = [1 if a in counted else shape[a] for a in range(len(shape))]

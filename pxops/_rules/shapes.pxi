@@ -128,10 +128,10 @@ cpdef int axis_index(function, axis, int ndim, name="axis") except -1:
 cpdef tuple reduced_axes(function, int ndim, axis):
     if axis is None:
         return tuple(range(ndim))
-    if not isinstance(axis, tuple):
+    if type(axis) is int or isinstance(axis, (str, bytes)) or not np.iterable(axis):
         # NumPy's reductions let a 0-d array have one axis.
         return (axis_index(function, axis, ndim or 1),)[:ndim]
-    axes = tuple([axis_index(function, each, ndim) for each in axis])
+    axes = tuple([axis_index(function, each, ndim) for each in islice(axis, ndim + 1)])
     if len(set(axes)) != len(axes):
         raise ValueError(f"{function}: duplicate value in 'axis' {axis}")
     return axes

@@ -68,11 +68,28 @@ cdef bint _is_whole_array(value) except -1:
     return (<ndarray>value).descr.kind not in b"OSUT"
 
 
+cdef inline bint _is_integer(DType dtype) noexcept:
+    return cnp.PyTypeNum_ISINTEGER(dtype.type_num)
+
+
 cdef bint _is_cast_later(CallBase call, array, DType dtype) except -1:
     """Whether the kernels may cast it as they go, since that cannot stop them halfway."""
-    if call.backend is None or not call.is_on_host or dtype.kind not in b"biufc":
+    if not call.is_on_host or dtype.kind not in b"biufc":
+        return False
+    if _is_integer(dtype) and _is_integer(_dtype_of(array)):
+        # They may not fit, which `require_fitting` tells once it is known which are selected.
+        return True
+    if call.backend is None:
         return False
     return cnp.PyArray_CanCastTo(_dtype_of(array), dtype) and has_truth(_dtype_of(array))
+
+
+cdef _integers_as_array(value, DType dtype):
+    """So that of a list, too, only the selected ones have to fit."""
+    if isinstance(value, (list, tuple)) and _is_integer(dtype):
+        seen = _asarray(value)
+        return seen if _is_integer(seen.dtype) else value
+    return value
 
 
 cpdef stored(CallBase call, name, value, like, shaped=None):
@@ -81,6 +98,7 @@ cpdef stored(CallBase call, name, value, like, shaped=None):
     if not (is_number(value) or _is_array(value) or type(value) in _NUMPY_NUMBERS):
         value = _lossless(call, name, value)
     try:
+        value = _integers_as_array(value, dtype)
         if isinstance(value, DeviceArray) or _is_whole_array(value):
             value = value if _is_cast_later(call, value, dtype) else cast(value, dtype)
         else:
@@ -91,6 +109,37 @@ cpdef stored(CallBase call, name, value, like, shaped=None):
     if shaped is not None and not (type(value) is ndarray and not (<ndarray>value).ndim):
         require_broadcast_to(call, name, value, shaped)
     return as_array(call, name, value)
+
+
+cpdef bint may_overflow(values, like) except -1:
+    """Whether they are integers on the host, of which some may not fit that dtype."""
+    if type(values) is not ndarray or (<ndarray>values).descr is _as_dtype(like):
+        return False
+    cdef DType own = (<ndarray>values).descr, dtype = _as_dtype(like)
+    return _is_integer(own) and _is_integer(dtype) and not cnp.PyArray_CanCastTo(own, dtype)
+
+
+def require_fitting(CallBase call, name, ndarray values, like, selection, /):
+    """Of values that `may_overflow`, those fit that a condition selects, or the first so many."""
+    dtype, backend = _as_dtype(like), call.backend
+    own, room, small = np.iinfo(values.descr), np.iinfo(dtype), compact(values)
+    low = np.array(max(own.min, room.min), native(values.descr))
+    high = np.array(min(own.max, room.max), native(values.descr))
+    bits = backend.compare(((small, ">=", low), (small, "<=", high)), small)
+    if bits.count == bits.size:
+        return
+    if type(selection) is int:
+        shape, bits = values, backend.combine("~", bits, bits, values)
+        bits = backend.resize(backend.resize(bits, (selection,)), shape_of(values))
+    else:
+        shape = broadcast(call, f"{name} mask", values, selection)
+        bits = backend.combine("&", backend.combine("~", bits, bits, bits), selection, shape)
+    if bits.count:
+        first = np.empty(1, values.descr)
+        backend.compress(bits, values, shape, first, first[0, ...])
+        raise OverflowError(
+            f"{call}: cannot store {name} as {dtype}: integer {first[0]} out of bounds for {dtype}"
+        )
 
 
 cpdef fill_of(CallBase call, value, DType dtype, shaped=None):

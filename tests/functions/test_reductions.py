@@ -113,3 +113,50 @@ def test_errors_come_before_any_write(function):
         with pytest.raises(error, match=f"{function.__name__}.*{words}"):
             function(*arguments, out=out)
     assert out.tolist() == [7, 7]
+
+
+@pytest.mark.parametrize(
+    ("own", "dtype"),
+    [
+        *[("?", "u1"), ("?", "?"), ("?", "f4"), ("i1", "i1"), ("i2", "u8"), ("u8", "i4")],
+        *[("i8", "f4"), ("u8", "c8"), ("f2", "f8"), ("f8", "f2"), ("f4", "c16"), ("f4", ">f4")],
+        *[("f8", "g"), ("g", "f4"), ("c16", "c8"), ("m8[s]", "m8[ms]"), ("i4", "O")],
+        *[(own, dtype) for own in ("i4", "f8", "g") for dtype in cases.BFLOAT16],
+    ],
+    ids=str,
+)
+@pytest.mark.parametrize("name", ["masked_sum", "masked_mean"])
+def test_dtype_is_the_results(name, own, dtype, rng):
+    x, mask = cases.small(rng, (40, 7), own), cases.truths(rng, (40, 7))
+    if name == "masked_mean" and np.dtype(dtype).kind in "biu":
+        with pytest.raises(TypeError, match="masked_mean: Cannot cast a mean"):
+            px.masked_mean(x, mask, dtype=dtype)
+        return
+    case = call(name, x, mask, 0, dtype=dtype)
+    assert case.run().dtype == dtype
+    assert np.array_equal(case.run(), case.expected)
+
+
+def test_a_wider_dtype_keeps_what_the_usual_one_would_round_away():
+    x = np.array([2**24, 1, 1], "f4")
+    assert px.masked_sum(x, [True, True, False], dtype="f8") == 2**24 + 1
+    assert px.masked_mean(np.array([1, 2], "m8[s]"), True, dtype="m8[ms]") == np.timedelta64(1500)
+
+
+@pytest.mark.parametrize(("own", "dtype"), [("f4", "i8"), ("c8", "f8"), ("i4", "?"), ("f4", "U3")])
+def test_a_dtype_of_a_lower_kind_is_refused(own, dtype):
+    with pytest.raises(TypeError, match="masked_sum: Cannot cast a sum"):
+        px.masked_sum(np.ones(3, own), True, dtype=dtype)
+
+
+@pytest.mark.parametrize("axis", [[0, 2], range(0, 3, 2), np.array([-1, 0])], ids=str)
+def test_any_sequence_of_axes(axis, rng):
+    x, mask = cases.small(rng, (3, 4, 5), "f8"), cases.truths(rng, (3, 4, 5))
+    for name in ("masked_sum", "masked_mean"):
+        expected = getattr(px, name)(x, mask, (0, 2))
+        cases.check(getattr(px, name)(x, mask, axis), expected)
+        assert getattr(px, name)(x.astype(object), mask, axis).tolist() == expected.tolist()
+        gradient = getattr(px, name + "_grad")
+        cases.check(gradient(x, mask, expected, axis), gradient(x, mask, expected, (0, 2)))
+    with pytest.raises(TypeError, match="count_nonzero: axis must be an integer"):
+        px.count_nonzero(mask, axis)

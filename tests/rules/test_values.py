@@ -91,3 +91,34 @@ def test_constants_in_turn_keep_their_own_bits_and_dtypes():
             result = px.masked_fill(np.full(2, 7, dtype), ONE, value)
             assert result.tobytes() == expected.tobytes()
             result[...] = 3
+
+
+@pytest.mark.parametrize("container", [list, np.array, lambda v: np.array(v, ">i4")[::-1][::-1]])
+@pytest.mark.parametrize("large", [128, -129, 2**31 - 1])
+def test_only_a_selected_integer_has_to_fit(container, large):
+    x, ends = np.zeros(3, "i1"), np.array([True, False, True])
+    middle, last = container([1, large, 2]), container([1, 2, large])
+    assert px.masked_fill(x, ends, middle).tolist() == [1, 0, 2]
+    assert px.masked_scatter(x, ends, last).tolist() == [1, 0, 2]
+    assert px.Mask(~ends).decompress(x[:1], middle).tolist() == [1, 0, 2]
+    for refused in (
+        lambda: px.masked_fill(x, ends, last, out=x),
+        lambda: px.masked_fill(x, px.Mask(ends), last, out=x),
+        lambda: px.masked_scatter(x, ends, middle, out=x),
+        lambda: px.Mask(~ends).decompress(x[:1], last, out=x),
+    ):
+        with pytest.raises(OverflowError, match=f"cannot store .* as int8: integer {large} out"):
+            refused()
+        assert not x.any()
+
+
+def test_integers_that_are_broadcast_or_of_the_other_sign_have_to_fit():
+    x, rows = np.zeros((2, 3), "u8"), np.array([[False], [True]])
+    assert px.masked_fill(x, rows, np.array([[-1], [5]])).tolist() == [[0] * 3, [5] * 3]
+    assert px.masked_fill(x[:0], True, np.array([-1, 1, 1])).shape == (0, 3)
+    with pytest.raises(OverflowError, match="integer -1 out of bounds for uint64"):
+        px.masked_fill(x, rows, np.array([1, -1, 1]))
+    source = np.broadcast_to(np.array([[1], [2**63]], "u8"), (2, 3))
+    assert px.masked_scatter(x.astype("i8"), rows, source).tolist() == [[0] * 3, [1] * 3]
+    with pytest.raises(OverflowError, match=f"integer {2**63} out of bounds for int64"):
+        px.masked_scatter(x.astype("i8"), True, source)

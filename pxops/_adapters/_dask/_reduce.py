@@ -14,22 +14,28 @@ from pxops._adapters._dask._select import stretched
 from pxops._adapters._dask._summed import gradient, quietly, rounded, total, widened
 from pxops._backend import DType, Shape
 from pxops._reference import divided
-from pxops._rules import cast, reduced_axes, summed_dtype
+from pxops._rules import reduced_axes, summed_dtype
 
 _INDEX = np.dtype(np.intp)
 
 
-def masked_sum(name: str, x: Any, mask: Any, axis: Any, keepdims: Any) -> Any:
-    dtype = summed_dtype(name, x.dtype, False)
-    return rounded(name, _sums(name, x, mask, axis, keepdims, _sum, widened(dtype)), dtype)
+def masked_sum(name: str, x: Any, mask: Any, axis: Any, dtype: Any, keepdims: Any) -> Any:
+    dtype = summed_dtype(name, x.dtype, False, dtype)
+    return rounded(
+        name, _sums(name, x, mask, axis, keepdims, _sum, _added_as(x.dtype, dtype)), dtype
+    )
 
 
-def masked_mean(name: str, x: Any, mask: Any, axis: Any, keepdims: Any) -> Any:
-    dtype = summed_dtype(name, x.dtype, True)
-    sums = _sums(name, x, mask, axis, keepdims, _sum, widened(dtype))
+def masked_mean(name: str, x: Any, mask: Any, axis: Any, dtype: Any, keepdims: Any) -> Any:
+    dtype = summed_dtype(name, x.dtype, True, dtype)
+    sums = _sums(name, x, mask, axis, keepdims, _sum, _added_as(x.dtype, dtype))
     counts = _sums(name, x, mask, axis, keepdims, _count, _INDEX)
     means = mapped(name, partial(quietly, divided), [sums, counts], sums.chunks, sums.dtype)
     return rounded(name, means, dtype)
+
+
+def _added_as(terms: DType, result: DType) -> DType:
+    return widened(np.result_type(widened(terms), result) if result.kind in "fcm" else result)
 
 
 def _sums(name: str, x: Any, mask: Any, axis: Any, keepdims: Any, part: Any, dtype: DType) -> Any:
@@ -39,8 +45,7 @@ def _sums(name: str, x: Any, mask: Any, axis: Any, keepdims: Any, part: Any, dty
 
 
 def _sum(axes: Shape, dtype: DType, x: Any, mask: Any) -> Any:
-    x = cast(np.asarray(x), dtype) if dtype.kind in "fc" else x
-    return px.masked_sum(x, mask, axes, keepdims=True)
+    return px.masked_sum(x, mask, axes, dtype=dtype, keepdims=True)
 
 
 def _count(axes: Shape, _: DType, x: Any, mask: Any) -> Any:
