@@ -73,7 +73,7 @@ class Library(Allocator):
 
     def run(self, operation: Operation, arguments: list[Any]) -> Any:
         """The call on the unwrapped arguments, with its results as this library's arrays."""
-        bits, rows = self._pack_first(operation, arguments) if operation.counts else (None, 0)
+        bits, rows = self._pack_first(operation, arguments) if operation.counted else (None, 0)
         if (result := self.plans.repeat(operation, arguments, bits, rows)) is not None:
             return result
         if (key := self.plans.key(operation, arguments, [], [])) is None:
@@ -99,7 +99,8 @@ class Library(Allocator):
         if rows_at is None or not isinstance(rows := arguments[rows_at], self.array_type):
             return bits, 0
         # A source as large as the result spares the call the count.
-        if not (shape := rows.shape) or (operation.has_spare_rows and prod(shape) >= bits.size):
+        is_source = rows_at != operation.data_at[0]
+        if not (shape := rows.shape) or (is_source and prod(shape) >= bits.size):
             return bits, 0
         arguments[rows_at] = _Rows(rows)
         return bits, shape[0]

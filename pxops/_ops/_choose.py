@@ -46,12 +46,11 @@ def _with_or_without_sides(dispatch: Function, condition: Any, x: Any, y: Any, o
 
 
 @op(
-    _with_or_without_sides,
+    intercept=_with_or_without_sides,
     mask="condition",
     promoted="x y",
     in_place="condition x y",
     like_numpy=True,
-    follows_layout=True,
     transpose=lambda s, grad, needs: where_grad(s.condition, s.x, s.y, grad, needs=needs),
 )
 def where(

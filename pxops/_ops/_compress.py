@@ -31,7 +31,7 @@ __all__ = ["compress", "compress_grad"]
     mask="condition",
     data="a",
     like_numpy=True,
-    counts=True,
+    counted="result",
     transpose=lambda s, grad, _: compress_grad(s.condition, s.a, grad, s.axis),
 )
 def compress(call: Call, condition: Any, a: Any, axis: Any = None, out: Any = None) -> Any:
@@ -66,7 +66,7 @@ def compress(call: Call, condition: Any, a: Any, axis: Any = None, out: Any = No
     mask="condition",
     shaped="a",
     data="out_grad",
-    counts=True,
+    counted="out_grad",
     transpose=lambda s, grad, _: compress(s.condition, grad, s.axis),
 )
 def compress_grad(
@@ -91,7 +91,7 @@ def compress_grad(
     name="Mask.compress",
     mask="mask",
     data="a",
-    counts=True,
+    counted="result",
     transpose=lambda s, grad, _: decompress_rows(s.mask, grad),
 )
 def compress_rows(call: Call, mask: Any, a: Any, *, out: Any = None) -> Any:
@@ -116,8 +116,7 @@ def _decompress_transpose(saved: Any, grad: Any, needs: Any) -> Any:
     data="rows",
     value="fill_value",
     in_place="fill_value",
-    counts=True,
-    rows="rows",
+    counted="rows",
     transpose=_decompress_transpose,
 )
 def decompress_rows(

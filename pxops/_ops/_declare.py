@@ -47,10 +47,8 @@ class Operation(Dispatcher):
       has the arguments by name, with only the shape of data, and `zeros(shape)` in grad's dtype.
     - `in_place` names the arguments that `out` may be exactly.
     - `like_numpy` marks a function that NumPy has, and that serves NumPy's subclasses.
-    - `follows_layout` says that the mask's strides have a say in the result's.
-    - `counts` says that the call may wait for its mask's count. `rows` then names the argument
-      with a row for each selected element, or `enough` one with at least so many elements.
-    - `bounds` has the operator that compares each of several bounds.
+    - `counted` names what has a length that follows the mask's count: "result", or an argument.
+    - `intercept(dispatch, *arguments)` sees the arguments that are not operands as they come.
     """
 
     def __init__(
@@ -62,15 +60,10 @@ class Operation(Dispatcher):
         transpose: Function | None = None,
         in_place: str = "",
         like_numpy: bool = False,
-        follows_layout: bool = False,
-        counts: bool = False,
-        rows: str = "",
-        enough: str = "",
-        bounds: Sequence[str] = (),
+        counted: str = "",
         **named: str,
     ) -> None:
-        self.key, self.transpose, self.bounds = wrapper.__name__, transpose, bounds
-        self.follows_layout, self.counts = follows_layout, counts
+        self.key, self.transpose, self.counted = wrapper.__name__, transpose, counted
         names = tuple(inspect.signature(wrapper).parameters)[1:]
         roles = {own: Role[role.upper()] for role in named for own in named[role].split()}
         self.roles = [Role.OUT if own == "out" else roles.get(own, Role.SETTING) for own in names]
@@ -83,9 +76,12 @@ class Operation(Dispatcher):
         self.joins = bool(self.places(Role.PIECES, Role.GAPPED))
         self.name, self.role_numbers = name or self.key, [int(role) for role in self.roles]
         self.makes_bits = self.name.startswith("Mask") and not transpose and self.key != "to_bits"
-        self.rows_at = names.index(rows or enough) if rows or enough else None
+        # Two bounds are the ends of a range.
+        self.bounds = (">=", "<=") if len(self.compared_at) > 2 else ()
+        # The data with a row for each selected element. Unless it is the first, it may have more.
+        has_rows = roles.get(counted) is Role.DATA and "axis" not in names
+        self.rows_at = names.index(counted) if has_rows else None
         self.size_at = names.index("size") if "size" in names else None
-        self.has_spare_rows = bool(enough)
         self._twin: Any = vars(_reference).get(self.key, wrapper)
         casts_to_out = like_numpy and "out" in inspect.signature(self._twin).parameters
         # The interpreter passes positional arguments faster than keywords.
@@ -115,14 +111,11 @@ class Operation(Dispatcher):
         return importlib.import_module(f"pxops._adapters._{library}")
 
 
-def op(intercept: Function | None = None, **declaration: Any) -> Callable[[Function], Function]:
-    """Make a public function of a wrapper, which takes a `Call` and then operands.
-
-    `intercept(dispatch, *arguments)` sees the arguments that are not operands as they come.
-    """
+def op(**declaration: Any) -> Callable[[Function], Function]:
+    """Make a public function of a wrapper, which takes a `Call` and then operands."""
 
     def declare(wrapper: Function) -> Function:
-        operation = Operation(wrapper, intercept=intercept, **declaration)
+        operation = Operation(wrapper, **declaration)
         parameters = list(inspect.signature(wrapper).parameters.values())[1:]
         bare = inspect.Signature([inspect.Parameter(p.name, p.kind) for p in parameters])
         scope: dict[str, Any] = {

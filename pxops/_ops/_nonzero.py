@@ -14,7 +14,7 @@ __all__ = ["count_nonzero", "flatnonzero", "nonzero"]
 _INDEX = np.dtype(np.intp)
 
 
-@op(searched="a", like_numpy=True, counts=True)
+@op(searched="a", like_numpy=True, counted="result")
 def nonzero(call: Call, a: Any) -> Any:
     """The indices of the true elements, one array per axis, as `numpy.nonzero`.
 
@@ -31,7 +31,7 @@ def nonzero(call: Call, a: Any) -> Any:
     return result
 
 
-@op(searched="a", value="fill_value", like_numpy=True, counts=True)
+@op(searched="a", value="fill_value", like_numpy=True, counted="result")
 def flatnonzero(call: Call, a: Any, *, size: Any = None, fill_value: Any = 0) -> Any:
     """The indices of the true elements of the flattened `a`, as `numpy.flatnonzero`.
 

@@ -36,7 +36,7 @@ def compare(call: Call, x: Any, operator: Any, value: Any) -> Any:
     return call.backend.compare((test,), broadcast(call, "x value", x, value))
 
 
-@op(name="Mask.between", compared="x low high", bounds=(">=", "<="))
+@op(name="Mask.between", compared="x low high")
 def between(call: Call, x: Any, low: Any, high: Any) -> Any:
     tests = comparison(call, x, ">=", "low", low), comparison(call, x, "<=", "high", high)
     return call.backend.compare(tests, broadcast(call, "x low high", x, low, high))

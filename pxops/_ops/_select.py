@@ -40,7 +40,7 @@ def _select_transpose(saved: Any, grad: Any, needs: Any) -> Any:
     return x_grad, masked_fill_grad(grad, padded, saved.fill_value, grad, needs=(False, True))[1]
 
 
-@op(data="x", mask="mask", value="fill_value", counts=True, transpose=_select_transpose)
+@op(data="x", mask="mask", value="fill_value", counted="result", transpose=_select_transpose)
 def masked_select(
     call: Call, x: Any, mask: Any, /, *, size: Any = None, fill_value: Any = 0, out: Any = None
 ) -> Any:
@@ -67,8 +67,7 @@ def masked_select(
     shaped="x",
     mask="mask",
     data="out_grad",
-    counts=True,
-    rows="out_grad",
+    counted="out_grad",
     transpose=lambda s, grad, _: masked_select(grad, s.mask, size=s.size),
 )
 def masked_select_grad(
@@ -96,8 +95,7 @@ def masked_select_grad(
     data="x source",
     mask="mask",
     in_place="x mask",
-    counts=True,
-    enough="source",
+    counted="source",
     transpose=lambda s, grad, needs: masked_scatter_grad(s.x, s.mask, s.source, grad, needs=needs),
 )
 def masked_scatter(call: Call, x: Any, mask: Any, source: Any, /, *, out: Any = None) -> Any:
@@ -124,7 +122,7 @@ def masked_scatter(call: Call, x: Any, mask: Any, source: Any, /, *, out: Any = 
     shaped="x source",
     mask="mask",
     data="out_grad",
-    counts=True,
+    counted="source",
     transpose=lambda s, grads, _: masked_scatter(grads[0], s.mask, grads[1]),
 )
 def masked_scatter_grad(

@@ -64,7 +64,7 @@ def run(operation: Operation, arguments: list[Any]) -> Any:
         arguments[operation.out_at] = None
     if operation.transpose is None or not is_tracked(data):
         result = _kernels.compute(operation, arguments, on_gpu)
-    elif operation.follows_layout and (order := _memory_order(arguments)):
+    elif operation.places(Role.PROMOTED) and (order := _memory_order(arguments)):
         result = _in_order(operation, arguments, order)
     else:
         result = _kernels.record(operation, arguments, data, on_gpu)

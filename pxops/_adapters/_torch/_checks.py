@@ -60,7 +60,7 @@ def _stop(*arguments: Any) -> NoReturn:
 def validate(operation: Operation, arguments: list[Any], may_count: bool = False) -> None:
     """Masks are tensors or arrays here. But for a join's, `out` is left to `delivered`."""
     name, truth = operation.name, None
-    if may_count and operation.counts and operation.key.endswith(_COUNTED):
+    if may_count and operation.counted and operation.key.endswith(_COUNTED):
         mask = arguments[operation.masks_at[0]]
         truth = mask if not isinstance(mask, Tensor) or has_memory(mask) else None
     with suppress(_Enough, NoKernel, MemoryError):

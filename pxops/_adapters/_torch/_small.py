@@ -108,7 +108,7 @@ def run(operation: Operation, arguments: list[Any]) -> Any:
     if size * (1 if is_tracked else _UNTRACKED[on_gpu]) >= LIMITS[key][on_gpu]:
         return None
     # A captured graph costs the host nothing, and must not wait for `nonzero`.
-    if on_gpu and (operation.counts or key == "pack") and torch.cuda.is_current_stream_capturing():
+    if on_gpu and (operation.counted or key == "pack") and torch.cuda.is_current_stream_capturing():
         return None
     try:
         return _SPELLINGS[key](is_tracked, *arguments)
