@@ -48,6 +48,7 @@ class Operation(Dispatcher):
     - `in_place` names the arguments that `out` may be exactly.
     - `like_numpy` marks a function that NumPy has, and that serves NumPy's subclasses.
     - `counted` names what has a length that follows the mask's count: "result", or an argument.
+    - `spelling` is NumPy's function that asks an array of another type for this total or test.
     - `intercept(dispatch, *arguments)` sees the arguments that are not operands as they come.
     """
 
@@ -61,9 +62,11 @@ class Operation(Dispatcher):
         in_place: str = "",
         like_numpy: bool = False,
         counted: str = "",
+        spelling: Function | None = None,
         **named: str,
     ) -> None:
         self.key, self.transpose, self.counted = wrapper.__name__, transpose, counted
+        self.spelling = spelling
         names = tuple(inspect.signature(wrapper).parameters)[1:]
         roles = {own: Role[role.upper()] for role in named for own in named[role].split()}
         self.roles = [Role.OUT if own == "out" else roles.get(own, Role.SETTING) for own in names]

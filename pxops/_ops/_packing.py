@@ -42,14 +42,14 @@ def between(call: Call, x: Any, low: Any, high: Any) -> Any:
     return call.backend.compare(tests, broadcast(call, "x low high", x, low, high))
 
 
-@op(name="Mask.isnan", data="x")
+@op(name="Mask.isnan", data="x", spelling=np.isnan)
 def isnan(call: Call, x: Any) -> Any:
     if x.dtype.kind in "biufcmM" or is_bfloat16(x.dtype):
         return call.backend.compare(((x, "!=", x),), x)
     return _by_numpy(call, np.isnan, x)
 
 
-@op(name="Mask.isfinite", data="x")
+@op(name="Mask.isfinite", data="x", spelling=np.isfinite)
 def isfinite(call: Call, x: Any) -> Any:
     if infinities := _infinities(x.dtype):
         return call.backend.compare(((x, ">", infinities[0]), (x, "<", infinities[1])), x)

@@ -31,6 +31,7 @@ _TRUE = np.ones((), bool)
 @op(
     data="x",
     mask="mask",
+    spelling=np.sum,
     transpose=lambda s, grad, _: masked_sum_grad(s.x, s.mask, grad, s.axis, keepdims=s.keepdims),
 )
 def masked_sum(
@@ -59,6 +60,7 @@ def masked_sum(
 @op(
     data="x",
     mask="mask",
+    spelling=np.mean,
     transpose=lambda s, grad, _: masked_mean_grad(s.x, s.mask, grad, s.axis, keepdims=s.keepdims),
 )
 def masked_mean(
