@@ -4,7 +4,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import partial, reduce
 from types import SimpleNamespace
 from typing import Any
 
@@ -14,7 +15,7 @@ import paddle
 from pxops._adapters._bfloat16 import stored_as
 from pxops._adapters._linear import Linear, keep_shapes
 from pxops._backend import DType
-from pxops._ops import Mask
+from pxops._ops import Mask, stack
 from pxops._ops._declare import Operation
 from pxops._rules import (
     RAW_BFLOAT16,
@@ -26,27 +27,35 @@ from pxops._rules import (
     is_number,
     listed,
     require_cast,
+    stored,
 )
 
 _Map = Callable[..., tuple[Any, ...]]
 _Tensor: Any = paddle.Tensor
-# Views are Paddle's own, so that autograd follows writes through them.
+# Those that Paddle computes with. It would take NumPy's uint16 for bfloat16.
+_DTYPES = {np.dtype(code).name: np.dtype(code) for code in "?bBhiqefdFD"}
+_DTYPES["bfloat16"] = RAW_BFLOAT16
+# Views are Paddle's own, so that it notices writes through them.
 _VIEWS = SimpleNamespace(
     slices=lambda tensor, axis: tuple(tensor.unbind(axis)),
     diagonal=lambda tensor, place: tensor.diagonal(*place.arguments),
 )
 
 
+@paddle.jit.marker.force_dynamic
 def run(operation: Operation, arguments: list[Any]) -> Any:
     call = operation.call
     if not paddle.in_dynamic_mode():
         raise RuntimeError(f"{call}: a static graph cannot hold pxops; use Paddle's own function")
     for place in operation.read_at:
-        for item in listed(arguments[place]):
-            if isinstance(item, _Tensor) and not (item.place.is_cpu_place() and item.is_dense()):
-                raise TypeError(f"{call}: {operation.names[place]} must be a dense CPU tensor")
+        is_many = operation.roles[place] >= Role.OUT and type(arguments[place]) in (list, tuple)
+        items = arguments[place] if is_many else [arguments[place]]
+        items = [_checked(call, operation.names[place], item) for item in items]
+        arguments[place] = items if is_many else items[0]
+    views = None
     if operation.gives_view(arguments) and isinstance(arguments[0], _Tensor):
-        return operation.wrapper(Call(call.name, _VIEWS), *arguments)
+        # Their own gradients lack second derivatives, and some dtypes.
+        views = operation.wrapper(Call(call.name, _VIEWS), arguments[0].detach(), *arguments[1:])
     keep_shapes(operation, arguments, _Tensor)
     _align(operation, arguments)
     data, plain = operation.data_of(arguments), [_array(value) for value in arguments]
@@ -55,17 +64,31 @@ def run(operation: Operation, arguments: list[Any]) -> Any:
     if out is not None and (any(needs) or any(map(_is_tracked, listed(out)))):
         raise RuntimeError(f"{call}: autograd cannot follow out=; drop it, or use paddle.no_grad()")
     if operation.transpose and any(needs):
-        return _record(operation, plain, data, needs)
-    result = operation.serve(*plain)
+        return _record(operation, plain, data, needs, views)
+    result = operation.serve(*plain) if views is None else views
     if out is None:
-        return _tensor(result)
+        return _tensor(call, result)
     results = list(listed(result))
     for index, target in enumerate(listed(out)):
         is_written = results[index] is not None and target is not None
-        results[index] = target if is_written else _tensor(results[index])
+        results[index] = target if is_written else _tensor(call, results[index])
         if is_written and isinstance(target, _Tensor):
             target._bump_inplace_version()
     return tuple(results) if type(result) is tuple else results[0]
+
+
+def _checked(call: Call, name: str, value: Any) -> Any:
+    """A list of tensors becomes one tensor, so that their dtypes and gradients count."""
+    if type(value) in (list, tuple):
+        items = [item if is_number(item) else _checked(call, name, item) for item in value]
+        if any(isinstance(item, _Tensor) for item in items):
+            return run(stack.operation, [items, 0, None, None, "same_kind"])  # type: ignore[attr-defined]
+    elif isinstance(value, _Tensor):
+        if not (value.place.is_cpu_place() and value.is_dense()):
+            raise TypeError(f"{call}: {name} must be a dense CPU tensor")
+        if _name(value.dtype) not in _DTYPES:
+            raise TypeError(f"{call}: {name} is {_name(value.dtype)}; cast it with astype first")
+    return value
 
 
 def _is_tracked(value: Any) -> bool:
@@ -86,21 +109,33 @@ def _array(value: Any) -> Any:
     return np.from_dlpack(value.detach())
 
 
-def _tensor(value: Any) -> Any:
+def _tensor(call: Call, value: Any) -> Any:
     if type(value) is tuple:
-        return tuple(map(_tensor, value))
+        return tuple([_tensor(call, item) for item in value])
     if not isinstance(value, (np.ndarray, np.generic, int)):
         return value
-    if is_bfloat16((array := np.asarray(value)).dtype):
-        return paddle.from_dlpack(array.view(np.int16)).view("bfloat16")
-    return paddle.from_dlpack(array)
+    array = np.asarray(value)
+    if array.dtype.kind == "u" and array.itemsize > 1:
+        signed = np.dtype(np.int32 if array.itemsize == 2 else np.int64)
+        stored(call, "the result", array.max(initial=0), signed)
+        array = array.astype(signed)
+    if (name := _name(array.dtype)) not in _DTYPES:
+        raise TypeError(f"{call}: the result would be {array.dtype}, which Paddle lacks")
+    if name == "bfloat16":
+        return paddle.from_dlpack(array.view(np.int16)).view(name)
+    # DLPack takes neither another byte order nor memory that is read-only.
+    return paddle.from_dlpack(np.require(array, _DTYPES[name], "W"))
+
+
+def _name(dtype: Any) -> str:
+    """Of a dtype of Paddle's or NumPy's, in any of their spellings."""
+    if "bfloat16" in str(dtype):
+        return "bfloat16"
+    return str(dtype).removeprefix("paddle.") if "paddle" in str(dtype) else np.dtype(dtype).name
 
 
 def _dtype(dtype: Any) -> DType:
-    name = str(dtype).removeprefix("paddle.")
-    return (
-        RAW_BFLOAT16 if "bfloat16" in name else np.dtype(name if "paddle" in str(dtype) else dtype)
-    )
+    return _DTYPES.get(_name(dtype)) or np.dtype(dtype)
 
 
 def _wide(dtype: DType) -> DType:
@@ -123,10 +158,19 @@ def _promoted(values: list[Any]) -> DType:
 def _align(operation: Operation, arguments: list[Any]) -> None:
     """Bring the data to one dtype. Paddle casts its tensors, so that autograd sees that."""
     call, named = operation.call, dict(zip(operation.names, arguments, strict=True))
-    places = operation.data_at or operation.compared_at
-    if operation.key == "where" and object in map(type, arguments):
-        return
-    if len(places) < 2 and not operation.joins:
+    places, asked = operation.data_at or operation.compared_at, named.get("dtype")
+    if asked is not None:
+        if _name(asked) not in _DTYPES:
+            raise TypeError(f"{call}: Paddle cannot compute with dtype {_name(asked)}")
+        arguments[operation.names.index("dtype")] = _dtype(asked)
+    elif "dtype" in named and operation.joins:
+        asked = getattr(named["out"], "dtype", None)
+    elif "dtype" in named and getattr(named["out"], "dtype", None) == paddle.int64:
+        # NumPy would add uint8 up to uint64.
+        is_unsigned = getattr(arguments[places[0]], "dtype", None) == paddle.uint8
+        arguments[operation.names.index("dtype")] = np.int64 if is_unsigned else None
+    # A bare object stands for an argument that was left out.
+    if object in map(type, arguments) or (len(places) < 2 and not operation.joins):
         return
     if named.get("size", 0) is None:
         arguments[places[-1]] = 0
@@ -141,36 +185,28 @@ def _align(operation: Operation, arguments: list[Any]) -> None:
         return value if is_kept else _array(as_array(call, operation.names[place], value))
 
     def cast(place: int, value: Any) -> Any:
-        name, is_tensor = operation.names[place], isinstance(value, _Tensor)
+        name, own = operation.names[place], getattr(value, "dtype", None)
         if value is None and operation.joins:
             return None
-        if (operation.joins or name == "source") and hasattr(value, "dtype"):
-            require_cast(
-                call,
-                name,
-                _wide(_dtype(value.dtype)),
-                _wide(dtype),
-                named.get("casting", "same_kind"),
-            )
-        if not is_tensor:
-            return (
-                value
-                if name == "source" and dtype is not RAW_BFLOAT16
-                else stored_as(call, name, value, dtype)
-            )
-        if _dtype(value.dtype) == dtype:
+        if own is not None and (operation.joins or operation.roles[place] is Role.DATA):
+            casting = named.get("casting", "same_kind")
+            require_cast(call, name, _wide(_dtype(own)), _wide(dtype), casting)
+        if role is Role.DATA and dtype.kind in "iu" and "bfloat16" not in str(own):
+            # The wrapper knows which values are selected, and so have to fit.
+            return value
+        if not isinstance(value, _Tensor):
+            return stored_as(call, name, value, dtype)
+        if _dtype(own) == dtype:
             return value
         if not value.ndim and not operation.joins:
             stored_as(call, name, value.item(), dtype)
-        return value.astype("bfloat16" if dtype is RAW_BFLOAT16 else dtype.name)
+        return value.astype(_name(dtype))
 
     if operation.joins:
         pieces = [operand(places[0], piece) for piece in arguments[places[0]]]
-        asked = named.get("dtype") or ("dtype" in named and getattr(named["out"], "dtype", None))
-        dtype = _dtype(asked) if asked else _promoted([a for a in pieces if a is not None])
+        given = [piece for piece in pieces if piece is not None]
+        dtype = _promoted(given) if asked is None else _dtype(asked)
         arguments[places[0]] = [cast(places[0], piece) for piece in pieces]
-        if named.get("dtype"):
-            arguments[operation.names.index("dtype")] = dtype
         return
     deciding = places[:1] if role is Role.DATA else places
     for place in deciding:
@@ -183,7 +219,7 @@ def _align(operation: Operation, arguments: list[Any]) -> None:
             arguments[place] = cast(place, arguments[place])
 
 
-def _record(operation: Operation, plain: list[Any], data: Any, needs: list[bool]) -> Any:
+def _record(operation: Operation, plain: list[Any], data: Any, needs: list[bool], views: Any) -> Any:
     mask = None if operation.mask_at is None else plain[operation.mask_at]
     # The backward pass gets the mask packed, and safe from later writes.
     mask = mask if operation.mask_at is None or isinstance(mask, MaskBase) else Mask(mask)
@@ -209,23 +245,62 @@ def _record(operation: Operation, plain: list[Any], data: Any, needs: list[bool]
 
     def tangent(*given: Any) -> tuple[Any, ...]:
         rest = iter(given)
-        return applied([next(rest) if n else own for own, n in zip(constants, needs, strict=True)])
+        values = [next(rest) if need else None for need in needs]
+        return applied([z if a is None else a for a, z in zip(values, constants, strict=True)])
 
-    return linear.whole(
-        listed(Pxops.apply(lambda *_: applied(arrays), transpose, tangent, *tracked))
-    )
+    def now(*_: Any) -> tuple[Any, ...]:
+        return applied(arrays) if views is None else linear.present(views)
+
+    return linear.whole(_mapped(operation.call, now, transpose, tangent, *tracked))
 
 
-class Pxops(paddle.autograd.PyLayer):
+def _mapped(call: Call, now: _Map, backward: _Map, forward: _Map, *tensors: Any) -> Sequence[Any]:
     """Of two linear maps each is the other's backward pass, which gives every order."""
+    results = _tensor(call, now(*map(_array, tensors)))
+    if not any(map(_is_tracked, tensors)):
+        return results  # type: ignore[no-any-return]
+    return _connected(tensors, results, partial(_mapped, call, backward, forward, backward))
 
-    @staticmethod
-    def forward(ctx: Any, now: _Map, backward: _Map, forward: _Map, *tensors: Any) -> Any:
-        ctx.maps = backward, forward, backward
-        ctx.constant = [tensor.stop_gradient for tensor in tensors]
-        return _tensor(now(*map(_array, tensors)))
 
-    @staticmethod
-    def backward(ctx: Any, *grads: Any) -> Any:
-        found = listed(Pxops.apply(*ctx.maps, *grads))
-        return tuple([None if c else grad for grad, c in zip(found, ctx.constant, strict=True)])
+def _connected(inputs: Sequence[Any], results: Sequence[Any], backward: Any) -> list[Any]:
+    """The results, with `backward` from their gradients (None if unused) to those of the inputs.
+
+    A PyLayer cannot do this: its node crashes when it runs twice, and refuses `paddle.grad` of some
+    of its inputs. So the graph is made of Paddle's own nodes on single numbers. They decide what
+    runs and when, and their hooks hand the gradients on.
+    """
+    dtypes = {at: tensor.dtype for at, tensor in enumerate(inputs) if _is_tracked(tensor)}
+    arrived, found = {}, {}
+
+    def collect(at: int, grad: Any) -> Any:
+        arrived[at] = grad
+        return paddle.ones([], grad.dtype)
+
+    def turn(used: Any) -> Any:
+        grads = backward(*[arrived.pop(at) if n else None for at, n in enumerate(used.tolist())])
+        found.update({at: grads[at].astype(dtype) for at, dtype in dtypes.items()})
+        return paddle.ones([])
+
+    def enter(at: int) -> Any:
+        number = paddle.ones([], dtypes[at])
+        return _disguised(inputs[at], number, lambda _: found.pop(at)).astype("float32")
+
+    hub = _disguised(reduce(paddle.add, map(enter, dtypes)), paddle.ones([len(results)]), turn)
+    # The caller's hooks get a node of their own, on which the gradient is still whole.
+    return [
+        _alias(_disguised(number.astype(result.dtype), result, partial(collect, at)))
+        for at, (number, result) in enumerate(zip(hub.unbind(), results, strict=True))
+    ]
+
+
+def _alias(tensor: Any) -> Any:
+    """A new node, which copies in neither direction. `paddle.reshape` would return the tensor."""
+    return paddle._C_ops.reshape(tensor, tensor.shape)
+
+
+def _disguised(source: Any, data: Any, hook: Any) -> Any:
+    """`data` in the graph after `source`. `hook` makes the latter's gradient of the former's."""
+    tensor = _alias(source)
+    tensor._set_impl(data)
+    tensor.register_hook(hook)
+    return tensor

@@ -208,7 +208,10 @@ class Mask(MaskBase):
     def __bool__(self) -> NoReturn:
         raise TypeError("the truth value of a Mask is ambiguous; look at its count")
 
-    def __eq__(self, other: object) -> NoReturn:
+    def __eq__(self, other: object) -> bool:
+        if callable(other):
+            # Paddle's tracer looks for each object that it meets in a list of functions.
+            return False
         raise TypeError("Masks have no == or !=; use ^, and look at the count")
 
     def __setattr__(self, name: str, value: object) -> NoReturn:
