@@ -29,7 +29,6 @@ def repeated(*shape, dtype="f4"):
 x, v, w = np.ones((2, 3), "f4"), np.ones(3, "f4"), np.ones(4, "f4")
 mask, flat = np.array([[True, False, True], [True, True, False]]), np.array([True, False, True])
 u8, times = np.ones(3, "u1"), np.zeros((2, 3), "M8[s]")
-masked = np.ma.array(x, mask=mask)
 
 SHAPES = [
     refused(ValueError, "broadcast|(2, 3)|y (4,)", "where", mask, x, w),
@@ -154,26 +153,6 @@ TYPES = [
     refused(TypeError, "sum|datetime64[s]", "masked_fill_grad", x, mask, 0, times),
     refused(TypeError, "sum|datetime64[s]", "masked_select_grad", v, mask, times[mask]),
     refused(TypeError, "sum|datetime64[s]", "masked_scatter_grad", v, mask, w, times),
-    *(
-        refused(TypeError, "MaskedArray", *args)
-        for args in [
-            ("where_grad", mask, x, x, masked),
-            ("masked_fill", masked, mask, 0),
-            ("masked_fill", x, mask, masked),
-            ("masked_fill", x, mask, np.ma.masked),
-            ("masked_select", masked, mask),
-            ("masked_select", x, masked > 0),
-            ("masked_select_grad", masked, mask, w),
-            ("masked_scatter", x, mask, masked),
-            ("stack_grad", masked),
-            ("unstack_grad", [masked]),
-            ("diag_embed", masked),
-            ("Mask", masked),
-            ("Mask.compare", masked, "<", 1),
-            ("Mask.isnan", masked),
-            ("Mask.compress", mask, masked),
-        ]
-    ),
 ]
 
 MISTAKES = SHAPES + AXES + TYPES

@@ -1,91 +1,114 @@
-"""Types that carry more than their values get what their own indexing and operators give.
+"""Arrays that carry more than their values.
 
-Most functions only move elements. Run on the elements' numbers, they tell where each one goes,
-and the type's own `x[i]` and `y[m] = v` then move it.
+The call is run on stand-ins for its data. On the plain values it gives the result's values. On the
+gaps it tells which of those are missing. On the elements' numbers it tells where each one goes, and
+the type's own `x[i]` and `y[m] = v` then move it.
 """
 
 from __future__ import annotations
 
 import copy
 import operator
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from functools import reduce
-from itertools import accumulate, pairwise
+from functools import partial, reduce
 from math import prod
 from typing import Any
 
 import numpy as np
+from numpy.ma import MaskedArray, is_masked, isMA
 
 from pxops import _ops as px
-from pxops._backend import Shape
+from pxops import _rules as rules
 from pxops._ops._declare import Operation
-from pxops._rules import (
-    Call,
-    NoKernel,
-    Role,
-    as_array,
-    as_shaped,
-    broadcast,
-    is_custom,
-    leave_to_numpy,
-    listed,
-    output,
-    reduced_axes,
-    require_shape,
-    shape_of,
-)
-from pxops._rules._meaning import MISSING, element_type, meaning, missing, refusal, truths
+from pxops._rules import Call, CarriesMore, Role, is_custom, listed
+from pxops._rules._meaning import element_type, is_table, meaning, refusal, rows_of
 
 _OPERATORS = {"<": "lt", "<=": "le", "==": "eq", "!=": "ne", ">=": "ge", ">": "gt"}
-_REDUCTIONS = {"masked_sum": "sum", "masked_mean": "mean"}
+_WITH_NULL = {**dict.fromkeys("bSUTV", object), "i": float, "u": float}
 
 
 class _Data:
-    """An argument whose values are read, or one piece of it."""
+    """An argument whose values are read, or one piece of it. Their numbers begin at `start`."""
 
-    def __init__(self, call: Call, name: str, value: Any) -> None:
-        if isinstance(value, np.ma.MaskedArray):
-            raise TypeError(refusal(call, name, value, MISSING))
-        self.name, self.given = name, value
-        self.is_zero = name == "fill_value" and type(value) is int and value == 0
-        self.array, self.lost, own = meaning(value)
-        self.shape = _shape(own) if self.lost and own is not None else np.shape(self.array)
-        # A scalar stays itself, to be converted by the type that it meets.
-        self.value = own if self.lost else self.array if self.shape else value
+    def __init__(self, call: Call, name: str, value: Any, start: int = 1) -> None:
+        try:
+            self.array, self.lost, self.own = rules.as_array(call, name, value), "", value
+        except CarriesMore:
+            self.array, self.lost, self.own = meaning(value)
+            if self.own is None:
+                raise
+        self.call, self.name, self.given, self.gaps = call, name, value, np.ma.getmask(self.array)
+        self.shape = tuple(np.shape(self.own if self.array is None else self.array))
+        self.start, self.end = start, start + prod(self.shape)
+        # Scalars and lists stay themselves, to be converted by the type that they meet.
+        is_weak = not (hasattr(value, "__array__") or isMA(self.array))
+        self.plain = value if is_weak else np.ma.getdata(self.array, False)
+
+    def refusal(self, lost: str = "") -> Exception:
+        return TypeError(refusal(self.call, self.name, self.given, self.lost or lost))
+
+    @contextmanager
+    def spelling(self, lost: str = "") -> Iterator[None]:
+        """Around the type's own operations, whose failure says that it has no way to do this."""
+        rules.leave_to_numpy(self.call, f"type {type(self.given).__name__}")
+        try:
+            yield
+        except (ArithmeticError, MemoryError, Warning):
+            raise
+        except Exception as error:
+            # An array's error of its own, as about units, is its answer. So is a refusal of ours.
+            is_own = is_custom(self.own) and type(error).__module__ != "builtins"
+            if is_own or str(error).startswith(f"{self.call}:"):
+                raise
+            raise self.refusal(lost) from error
+
+
+class _Job:
+    """A call, with plain conditions and with `_Data` in place of its data."""
+
+    def __init__(self, operation: Operation, arguments: list[Any]) -> None:
+        self.operation, self.call, names = operation, operation.call, operation.names
+        self.named = dict(zip(names, arguments, strict=True))
+        self.out = self.named.pop("out", None)
+        if operation.casts_to_out:
+            self.named["dtype"] = getattr(self.out, "dtype", self.named.get("dtype"))
+        self.data: list[_Data] = []
+        for at in operation.masks_at:
+            self.named[names[at]] = rules.as_array(self.call, names[at], arguments[at], True)
+        for at in operation.data_at + operation.compared_at:
+            items = arguments[at] if operation.joins else [arguments[at]]
+            items = [self._read(names[at], item) for item in items]
+            self.named[names[at]] = items if operation.joins else items[0]
+        self.promotes, self.first = Role.DATA not in operation.roles, arguments[0]
+
+    def _read(self, name: str, value: Any) -> Any:
+        """What stands for the zero of any dtype is no data."""
+        is_zero = name == "fill_value" and type(value) is int and value == 0
+        if is_zero or (value is None and self.operation.joins):
+            return value
+        self.data.append(_Data(self.call, name, value, self.data[-1].end if self.data else 1))
+        return self.data[-1]
+
+    def on(self, stand_in: Callable[[_Data], Any], **settings: Any) -> Any:
+        def swapped(value: Any) -> Any:
+            if type(value) is list:
+                return list(map(swapped, value))
+            return stand_in(value) if type(value) is _Data else value
+
+        arguments = [settings.get(name, self.named.get(name)) for name in self.operation.names]
+        return self.operation.apply(self.call, swapped(arguments))
 
 
 def run(operation: Operation, arguments: list[Any]) -> Any:
-    call, out_at, mask_at = operation.call, operation.out_at, operation.mask_at
-    out = arguments[out_at] if out_at >= 0 else None
-    if any(is_custom(each) and meaning(each).lost for each in listed(out)):
-        arguments[out_at] = None
-        return delivered(call, operation.dispatch(*arguments), out)
-    if mask_at is not None:
-        arguments[mask_at] = as_array(call, operation.names[mask_at], arguments[mask_at], True)
-    data: list[_Data] = []
-    for place in operation.data_at + operation.compared_at:
-        is_many = operation.roles[place] >= Role.PIECES
-        for item in arguments[place] if is_many else [arguments[place]]:
-            if item is not None or operation.roles[place] is not Role.GAPPED:
-                data.append(_Data(call, operation.names[place], item))
-    if (carrier := next((each for each in data if each.lost), None)) is None:
-        return operation.dispatch(*arguments)
-    is_exact, cause = all(each.array is not None for each in data), None
-    # A list has no spelling, and neither has a fill value among indices.
-    has_spelling = data[0].name != "fill_value" and all(d.value is not None for d in data if d.lost)
-    if out is None and has_spelling and not (is_exact and operation.is_numpys):
-        leave_to_numpy(call, f"type {type(carrier.given).__name__}")
-        spell = _tested if operation.transpose is None else _moved
-        try:
-            return spell(operation, arguments, data, carrier)
-        except _Unspelled as error:
-            cause = error.__cause__
-    if is_exact and _is_enough(operation, data):
-        values = [each.array if each.lost else each.given for each in data]
-        return operation.dispatch(*_with(operation, arguments, values))
-    worst = next((each for each in data if each.array is None), carrier)
-    raise TypeError(refusal(call, worst.name, worst.given, worst.lost)) from cause
+    job = _Job(operation, arguments)
+    if operation.transpose:
+        result = _added(job, *job.data) if operation.spelling else _moved(job)
+    elif operation.spelling or operation.compared_at:
+        result = _tested(job)
+    else:
+        result = job.on(lambda each: each.given)
+    return result if job.out is None else delivered(job.call, result, job.out)
 
 
 def delivered(call: Call, result: Any, out: Any) -> Any:
@@ -93,223 +116,199 @@ def delivered(call: Call, result: Any, out: Any) -> Any:
     if isinstance(result, tuple):
         if not isinstance(out, (list, tuple)) or len(out) != len(result):
             raise ValueError(f"{call}: out must have an array or None for each result")
-        pairs = zip(result, out, strict=True)
-        return tuple(a if a is None or to is None else delivered(call, a, to) for a, to in pairs)
-    if not _Data(call, "out", out).lost and (lost := meaning(result).lost):
-        raise TypeError(refusal(call, "the result for a plain out", result, lost))
+        return _each(lambda own, to: own if to is None else delivered(call, own, to), result, out)
+    own, room = _Data(call, "the result for a plain out", result), _Data(call, "out", out)
+    if (own.lost and not room.lost) or (own.gaps.any() and not hasattr(out, "mask")):
+        raise own.refusal()
     if is_custom(out) and not isinstance(out, np.ndarray):
-        require_shape(call, "out", _shape(out), _shape(result))
+        rules.require_shape(call, "out", room.shape, own.shape)
     else:
-        with suppress(NoKernel):
-            plain = np.asarray(out) if is_custom(out) else out
-            output(call, plain, _shape(result), result.dtype)
+        with suppress(rules.NoKernel):
+            rules.output(call, np.asarray(out) if is_custom(out) else out, own.shape, result.dtype)
     out[...] = result
     return out
 
 
-class _Unspelled(Exception):
-    """The type has no way to say this."""
+def _each(function: Callable[..., Any], result: Any, *more: Any) -> Any:
+    """For a result, or for each of several."""
+    if isinstance(result, tuple):
+        return tuple([_each(function, *own) for own in zip(result, *more, strict=True)])
+    return None if result is None else function(result, *more)
 
 
-@contextmanager
-def _own_spelling(carrier: _Data) -> Iterator[None]:
-    try:
-        yield
-    except (ArithmeticError, MemoryError, Warning):
-        raise
-    except Exception as error:
-        # An array's error of its own, as about units, is its answer.
-        if is_custom(carrier.value) and type(error).__module__ != "builtins":
-            raise
-        raise _Unspelled from error
+def _magnitude(own: Any) -> Any:
+    """The plain numbers of a quantity, or None."""
+    name = "value" if hasattr(type(own), "decompose") else "magnitude"
+    numbers = getattr(own, name) if hasattr(type(own), name) else None
+    return numbers if type(numbers) is np.ndarray or np.isscalar(numbers) else None
 
 
-def _shape(value: Any) -> Shape:
-    plain = np.asarray(value) if isinstance(value, np.ndarray) else value
-    return tuple(plain.shape if hasattr(plain, "shape") else np.shape(plain))
+def _in_unit_of(model: Any, numbers: Any) -> Any:
+    is_subclass = isinstance(model, np.ndarray)
+    return model.__array_wrap__(numbers[...]) if is_subclass else type(model)(numbers, model.units)
 
 
-def _with(operation: Operation, arguments: list[Any], values: list[Any]) -> list[Any]:
-    """The arguments with these in place of their data."""
-    result, rest = list(arguments), iter(values)
-    for place in operation.data_at + operation.compared_at:
-        if operation.roles[place] < Role.PIECES:
-            result[place] = next(rest)
-        else:
-            is_gapped = operation.roles[place] is Role.GAPPED
-            result[place] = [a if a is None and is_gapped else next(rest) for a in result[place]]
-    return result
-
-
-def _is_enough(operation: Operation, data: list[_Data]) -> bool:
-    """Whether the converted values give a right result, in which what is missing still shows."""
-    if operation.transpose is None or operation.key in _REDUCTIONS:
-        return False
-    is_stored = operation.roles[operation.data_at[0]] is Role.DATA
-    loses = is_stored and any(each.lost == MISSING for each in data[1:])
-    return not loses or data[0].array.dtype.kind in "fcmMO"
-
-
-def _tested(operation: Operation, arguments: list[Any], data: list[_Data], carrier: _Data) -> Any:
-    """The bits of a comparison or another test, false where a value is missing."""
-    blanks = [np.broadcast_to(np.uint8(0), each.shape) for each in data]
-    shape, (x, *bounds) = operation.dispatch(*_with(operation, arguments, blanks)).shape, data
-    signs = operation.bounds or arguments[1:2]
-    with _own_spelling(carrier):
-        if not bounds:
-            is_column = x.lost == MISSING and not is_custom(x.value)
-            tests = [getattr(np, operation.key)(np.asarray(x.value) if is_column else x.value)]
-        else:
-            tests = [_compared(x, *pair) for pair in zip(signs, bounds, strict=True)]
-        bits = px.Mask(reduce(np.logical_and, [truths(meaning(test)) for test in tests]))
-        require_shape(operation.call, "the result", bits, shape)
-    return bits._bits
-
-
-def _compared(x: _Data, sign: str, bound: _Data) -> Any:
-    holds = getattr(operator, _OPERATORS[sign])
-    if all(hasattr(side.value, "shape") for side in (x, bound) if side.shape):
-        return holds(x.value, _unlabelled(bound.value) if x.lost else bound.value)
-    # Arrow's arrays have no operators.
-    if any(side.array is None or side.lost not in ("", MISSING) for side in (x, bound)):
-        raise _Unspelled
-    gaps = reduce(np.logical_or, [missing(side.value) for side in (x, bound) if side.lost])
-    sides = [side.array if side.shape else side.value for side in (x, bound)]
-    return holds(*sides) & ~gaps
-
-
-def _moved(operation: Operation, arguments: list[Any], data: list[_Data], carrier: _Data) -> Any:
-    named = dict(zip(operation.names, arguments, strict=True))
-    mask: Any = named.get("mask")
-    is_promoted = operation.roles[operation.data_at[0]] is not Role.DATA
-    if not (is_promoted or carrier is data[0]) or named.get("dtype") is not None:
-        raise _Unspelled
-    if operation.key in _REDUCTIONS:
-        return _reduced(operation, carrier, mask.astype(bool), named["axis"], named["keepdims"])
-    if operation.key == "masked_mean_grad":
-        along = {"axis": named["axis"], "keepdims": named["keepdims"]}
-        ones = np.broadcast_to(True, shape_of(as_shaped(operation.call, "x", named["x"])))
-        require_shape(
-            operation.call, "out_grad", carrier.shape, counts := px.masked_sum(ones, mask, **along)
-        )
-        return px.masked_sum_grad(ones, mask, carrier.value / np.maximum(counts, 1), **along)
-    is_selection = operation.key == "masked_select" and named["size"] is None
-    covered = mask.ndim if operation.key == "compress_rows" else None
-    if (is_selection or covered) and carrier.shape[:covered] == mask.shape != ():
-        with _own_spelling(carrier):
-            shape = (int(np.count_nonzero(mask)), *carrier.shape[mask.ndim :])
-            return _indexed(carrier.value, mask.astype(bool, copy=False), shape)
-    if operation.key == "masked_fill" and carrier.shape == mask.shape and not data[1].shape:
-        with _own_spelling(carrier):
-            result = _copied(carrier.value)
-            result[mask.astype(bool, copy=False)] = data[1].value
-        return result
-    # Number 0 is the zero that pads a result.
-    starts = list(accumulate([prod(each.shape) for each in data], initial=1))
-    numbers = [
-        0 if each.is_zero else np.arange(*span).reshape(each.shape)
-        for each, span in zip(data, pairwise(starts), strict=True)
-    ]
-    result = operation.dispatch(*_with(operation, arguments, numbers))
-    if operation.shaped_at:
-        # A gradient may add or divide, and then its result holds no numbers of elements.
-        ones = operation.dispatch(*_with(operation, arguments, [np.ones(carrier.shape)]))
-        if not all(np.isin(each, (0, 1)).all() for each in listed(ones) if each is not None):
-            raise _Unspelled
-    with _own_spelling(carrier):
-        base = _promoted(carrier, data) if is_promoted else carrier.value
-        parts = list(zip(data, pairwise(starts), strict=True))
-        results = [
-            each if each is None else _gathered(base, carrier, parts, np.asarray(each, np.intp))
-            for each in listed(result)
-        ]
-    return tuple(results) if isinstance(result, tuple) else results[0]
-
-
-def _promoted(carrier: _Data, data: list[_Data]) -> Any:
-    """The carrier in a dtype that holds all the others."""
-    own, dtypes = element_type(carrier.value), [element_type(each.value) for each in data]
-    if isinstance(own, np.dtype):
-        pairs = zip(data, dtypes, strict=True)
-        dtype = np.result_type(*[each.value if kind is None else kind for each, kind in pairs])
-        return carrier.value if dtype == own else carrier.value.astype(dtype)
-    if any(a != own and type(each.value) is not int for each, a in zip(data, dtypes, strict=True)):
-        raise _Unspelled
-    return carrier.value
-
-
-def _gathered(base: Any, carrier: _Data, parts: list[Any], numbers: Any) -> Any:
-    """An array of the type of `base`, with the elements that have these numbers."""
-    start, end = next(span for each, span in parts if each is carrier)
-    is_own = (numbers >= start) & (numbers < end)
-    places = np.where(is_own, numbers - start, 0)
-    if (
-        numbers.shape == carrier.shape
-        and (places.ravel() == np.arange(end - start))[is_own.ravel()].all()
-    ):
-        result = _copied(base)
+def _tested(job: _Job) -> Any:
+    """The bits of a test, which fails where a value is missing unless it holds for NaN."""
+    test, data = job.operation.spelling, job.data
+    asked = [each for each in data if each.lost]
+    # Every library compares numbers, and times, as NumPy does. Text and objects are up to each.
+    kinds = set() if asked else {each.array.dtype.kind for each in data}
+    if not (kinds <= set("biufcV") or kinds in ({"m"}, {"M"})):
+        asked = [each for each in data if _is_column(each.own)]
+    gaps = reduce(np.logical_or, [each.gaps for each in data if each not in asked], np.False_)
+    if asked:
+        shape = job.on(lambda each: np.broadcast_to(np.uint8(0), each.shape)).shape
+        x, *bounds = [each.own if each in asked else each.plain for each in data]
+        signs = job.operation.bounds or [job.named.get("operator", "")]
+        with asked[0].spelling("own way to compare"):
+            pairs = zip(signs, bounds, strict=False)
+            tests = [getattr(operator, _OPERATORS[sign])(x, a) for sign, a in pairs] or [test(x)]
+            bits = reduce(operator.and_, map(px.Mask, tests))
+            rules.require_shape(job.call, "the result", bits, shape)
     else:
-        result = _taken(base if is_own.all() else _unlabelled(base), places)
+        bits = rules.mask_of(px.Mask, job.on(lambda each: each.plain))
+    return (bits | gaps if test and test(np.nan) else bits & ~gaps)._bits
+
+
+def _is_column(value: Any) -> bool:
+    """With operators of its own. Arrow's have none, and xarray's arrays use NumPy's."""
+    is_numpys = isinstance(value, np.ndarray) or hasattr(type(value), "dims")
+    return hasattr(type(value), "__array_ufunc__") and not is_numpys
+
+
+def _added(job: _Job, x: _Data) -> Any:
+    """A sum or a mean, in which a missing value does not count."""
+    total, named, mask = job.operation.spelling, job.named, job.named["mask"].astype(bool)
+    shape = rules.broadcast(job.call, "x mask", x.shape, mask.shape)
+    if (numbers := x.own.todense() if hasattr(x.own, "todense") else x.array) is not None:
+        return job.on(lambda _: np.asarray(numbers), mask=mask & ~x.gaps)
+    if (numbers := _magnitude(x.own)) is not None:
+        # Its library knows the unit of a total, or that it has none, as of degrees Celsius.
+        return _in_unit_of(total(_in_unit_of(x.own, np.zeros(2))), job.on(lambda _: numbers))
+    axes = rules.reduced_axes(job.call, len(shape), named["axis"])
+    with x.spelling():
+        dtype = rules.summed_dtype(job.call, x.own.dtype, total is np.mean, named["dtype"])
+        wide = np.result_type(dtype, float) if dtype.kind in "fc" else dtype
+        if len(axes) == len(shape) and not named["keepdims"]:
+            return total(px.masked_select(x.own, mask), dtype=wide).astype(dtype)
+        whole, mask = np.broadcast_to(x.own, shape, subok=True), np.broadcast_to(mask, shape)
+        return total(whole, axes, wide, keepdims=named["keepdims"], where=mask).astype(dtype)
+
+
+def _moved(job: _Job) -> Any:
+    # The one that carries most decides the result's type.
+    data, carrier = job.data, max(job.data, key=lambda a: (bool(a.lost), isMA(a.array)))
+    if len(data) == 1 and (numbers := _magnitude(carrier.own)) is not None:
+        return _each(lambda own: _in_unit_of(carrier.own, own), job.on(lambda _: numbers))
+    # Objects may stand in for any type. Only a column itself can store its null.
+    needs_own = [each.lost and getattr(each.array, "dtype", None) != "O" for each in data]
+    null = getattr(element_type(carrier.own), "na_value", None)
+    stores_null = id(data[-1].given) in (id(None), id(null)) and not job.promotes
+    if any(needs_own) or (stores_null and _is_column(carrier.own)):
+        return _by_indexing(job, carrier)
+    # `np.ma.masked` has no dtype to promote.
+    zero = np.zeros((), min(data, key=lambda each: each.given is np.ma.masked).array.dtype)
+    values = job.on(lambda each: zero if each.given is np.ma.masked else each.plain)
+    gaps = job.on(lambda each: np.ma.getmaskarray(each.array), dtype=None)
+    fill = None if job.promotes else getattr(data[0].array, "fill_value", None)
+    result = _each(lambda a, m: MaskedArray(a, m.reshape(a.shape), fill_value=fill), values, gaps)
+    if job.promotes and isMA(job.first):
+        # As in `np.ma.where`, there is no value where the condition has none.
+        return MaskedArray(result, np.broadcast_to(job.first.mask, result.shape))
+    if any(isMA(each.own) for each in data):
+        return result
+    # NumPy's functions convert a column if they can, and the others if nothing is lost.
+    if not job.operation.is_numpys and (carrier.lost or any(map(is_masked, listed(result)))):
+        with suppress(TypeError):
+            return _by_indexing(job, carrier)
+    with suppress(TypeError):
+        return _each(partial(_shown, job, carrier, null), result)
+    return _by_indexing(job, carrier)
+
+
+def _shown(job: _Job, carrier: _Data, null: Any, result: Any) -> Any:
+    """A plain array, with NaN, NaT or None where a value is missing, if that changes no other."""
+    if not is_masked(result):
+        return result.data
+    shown = result.data.astype(_WITH_NULL.get(result.dtype.kind, result.dtype))
+    is_rounded = result.dtype.kind in "iu" and (abs(shown[~result.mask]) >= 2**53).any()
+    if is_rounded or not (shown.dtype == result.dtype or job.promotes or carrier is job.data[0]):
+        raise carrier.refusal()
+    shown[result.mask] = null if shown.dtype == object else None
+    return shown
+
+
+def _by_indexing(job: _Job, carrier: _Data) -> Any:
+    # Its own assignment keeps its own dtype, which has to be the result's.
+    fits = [_fits(a.own, carrier) for a in job.data] if job.promotes else [carrier is job.data[0]]
+    if not all(fits) or job.named.get("dtype") is not None:
+        raise carrier.refusal()
+    if len(carrier.shape) == 2 and (rows := _whole_rows(job, carrier)) is not None:
+        with carrier.spelling():
+            return rows_of(carrier.own, rows)
+    numbers = job.on(lambda each: np.arange(each.start, each.end).reshape(each.shape))
+    # A gradient may add or divide, and then its result holds no numbers of elements.
+    ones = job.on(lambda each: np.ones(each.shape)) if job.operation.shaped_at else 1
+    if not all(np.isin(own, (0, 1)).all() for own in listed(ones) if own is not None):
+        raise carrier.refusal()
+    with carrier.spelling():
+        return _each(lambda own: _gathered(job, carrier, np.asarray(own, np.intp)), numbers)
+
+
+def _fits(value: Any, carrier: _Data) -> bool:
+    own, other = element_type(carrier.own), element_type(value)
+    if isinstance(own, np.dtype):
+        return bool(np.result_type(own, value if rules.is_number(value) else other) == own)
+    return bool(other == own or type(value) is int)
+
+
+def _whole_rows(job: _Job, x: _Data) -> Any:
+    """The rows that a call takes, if their width has no say. Tables give nothing finer."""
+    with suppress(ValueError, IndexError, AttributeError):
+        numbers = np.arange(1, x.shape[0] + 1)[:, None]
+        none, one = job.on(lambda _: numbers[:, :0]), job.on(lambda _: numbers)
+        if (len(job.data), none.shape[1:], one.shape[1:], one.all()) == (1, (0,), (1,), True):
+            return one[:, 0] - 1
+    return None
+
+
+def _gathered(job: _Job, carrier: _Data, numbers: Any) -> Any:
+    """An array of the carrier's type, with the elements that have these numbers, or zero for 0."""
+    base, is_own = carrier.own, (numbers >= carrier.start) & (numbers < carrier.end)
+    places = np.where(is_own, numbers - carrier.start, 0)
+    if numbers.shape == carrier.shape and np.array_equal(places[is_own], np.flatnonzero(is_own)):
+        result = base.copy() if hasattr(type(base), "copy") else copy.deepcopy(base)
+    else:
+        result = _taken(base if is_own.all() else getattr(base, "array", base), places)
     if (is_zero := numbers == 0).any():
-        if is_custom(result) and not isinstance(result, np.ndarray):
-            # Only here may a bare zero meet any unit.
-            result = np.where(is_zero, np.zeros((), result.dtype), result)
-        else:
-            result[is_zero] = np.zeros_like(result)[is_zero] if is_custom(result) else 0
-    for each, (start, end) in parts:
-        if each is not carrier and (chosen := (numbers >= start) & (numbers < end)).any():
-            value = _taken(each.value, numbers[chosen] - start) if each.shape else each.value
-            is_weak = isinstance(each.given, (list, tuple)) and not each.lost
-            result[chosen] = value.tolist() if is_weak else _unlabelled(value)
+        zero = np.zeros((), getattr(carrier.array, "dtype", int)).item()
+        zeros = np.zeros_like(result)[is_zero] if is_custom(result) else zero
+        result[is_zero] = zeros if _magnitude(result) is None else _in_unit_of(result, np.zeros(()))
+    for each in job.data:
+        if each is carrier or not (chosen := (numbers >= each.start) & (numbers < each.end)).any():
+            continue
+        places = numbers[chosen] - each.start
+        is_kept = each.lost or isinstance(base, type(each.own))
+        loses_gaps = not is_kept and is_masked(each.array.ravel()[places])
+        if loses_gaps or (each.shape and is_table(base)):
+            raise each.refusal()
+        value = each.own if is_kept else np.asarray(each.array) if each.shape else each.plain
+        value = _taken(value, places) if each.shape else value
+        # Without its index, a Series is assigned by position.
+        result[chosen] = getattr(value, "array", value)
     return result
-
-
-def _copied(array: Any) -> Any:
-    return array.copy() if hasattr(type(array), "copy") else copy.deepcopy(array)
 
 
 def _taken(array: Any, places: Any) -> Any:
     """The elements at these places of C order."""
-    if hasattr(type(array), "columns"):
-        raise _Unspelled
     if not places.ndim:
         return _taken(array, places.reshape(1)).reshape(())
-    array = array if _shape(array) else np.reshape(array, 1)
-    index = np.unravel_index(places, _shape(array))
-    return _indexed(array, index if index[1:] else index[0], places.shape)
-
-
-def _indexed(array: Any, index: Any, shape: Shape) -> Any:
-    if not is_custom(array) and isinstance(index, np.ndarray) and index.dtype == bool:
-        # Columns take no NumPy mask, and tables mean something else by one with two axes.
-        if index.ndim > 1:
-            return _taken(array, np.flatnonzero(index))
-        index = np.flatnonzero(index)
-    is_arrow = hasattr(array, "take") and not (is_custom(array) or hasattr(array, "__setitem__"))
-    result = array.take(index) if is_arrow else getattr(array, "iloc", array)[index]
-    if hasattr(array, "todense") and len(shape) == 1:
+    array = array if np.shape(array) else np.reshape(array, 1)
+    index = np.unravel_index(places, np.shape(array))
+    result = array[index] if index[1:] and not is_table(array) else rows_of(array, *index)
+    if hasattr(array, "todense") and places.ndim == 1:
         # A sparse matrix gives its elements as a row.
         result = np.asarray(result.todense() if hasattr(result, "todense") else result).ravel()
-    require_shape("", "", _shape(result), shape)
+    rules.require_shape("", "", np.shape(result), places.shape)
     return result
-
-
-def _unlabelled(array: Any) -> Any:
-    """So that it is lined up by position."""
-    return getattr(array, "array", array) if hasattr(array, "iloc") else array
-
-
-def _reduced(operation: Operation, x: _Data, mask: Any, axis: Any, keepdims: Any) -> Any:
-    name, shape = (
-        _REDUCTIONS[operation.key],
-        broadcast(operation.call, "x mask", x.shape, mask.shape),
-    )
-    is_total = len(reduced_axes(operation.call, len(shape), axis)) == len(shape) and not keepdims
-    with _own_spelling(x):
-        if is_total:
-            return getattr(px.masked_select(x.value, mask), name)()
-        if not is_custom(x.value):
-            raise _Unspelled
-        places = np.broadcast_to(np.arange(prod(x.shape)).reshape(x.shape), shape)
-        whole = x.value if shape == x.shape else _taken(x.value, places)
-        return getattr(np, name)(whole, axis, keepdims=keepdims, where=np.broadcast_to(mask, shape))

@@ -65,7 +65,7 @@ def run(operation: Operation, arguments: list[Any]) -> Any:
         raise RuntimeError(f"{call}: autograd cannot follow out=; drop it, or use paddle.no_grad()")
     if operation.transpose and any(needs):
         return _record(operation, plain, data, needs, views)
-    result = operation.serve(*plain) if views is None else views
+    result = _quietly(operation.serve, *plain) if views is None else views
     if out is None:
         return _tensor(call, result)
     results = list(listed(result))
@@ -75,6 +75,12 @@ def run(operation: Operation, arguments: list[Any]) -> Any:
         if is_written and isinstance(target, _Tensor):
             target._bump_inplace_version()
     return tuple(results) if type(result) is tuple else results[0]
+
+
+def _quietly(function: Callable[..., Any], *arguments: Any) -> Any:
+    """Paddle's sums overflow in silence, and float16 gradients under a GradScaler do by design."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        return function(*arguments)
 
 
 def _checked(call: Call, name: str, value: Any) -> Any:
@@ -114,7 +120,7 @@ def _tensor(call: Call, value: Any) -> Any:
         return tuple([_tensor(call, item) for item in value])
     if not isinstance(value, (np.ndarray, np.generic, int)):
         return value
-    array = np.asarray(value)
+    array = as_array(call, "the result", value)
     if array.dtype.kind == "u" and array.itemsize > 1:
         signed = np.dtype(np.int32 if array.itemsize == 2 else np.int64)
         stored(call, "the result", array.max(initial=0), signed)
@@ -122,7 +128,7 @@ def _tensor(call: Call, value: Any) -> Any:
     if (name := _name(array.dtype)) not in _DTYPES:
         raise TypeError(f"{call}: the result would be {array.dtype}, which Paddle lacks")
     if name == "bfloat16":
-        return paddle.from_dlpack(array.view(np.int16)).view(name)
+        return paddle.from_dlpack(array.view(np.int16)).view("bfloat16")
     # DLPack takes neither another byte order nor memory that is read-only.
     return paddle.from_dlpack(np.require(array, _DTYPES[name], "W"))
 
@@ -219,7 +225,9 @@ def _align(operation: Operation, arguments: list[Any]) -> None:
             arguments[place] = cast(place, arguments[place])
 
 
-def _record(operation: Operation, plain: list[Any], data: Any, needs: list[bool], views: Any) -> Any:
+def _record(
+    operation: Operation, plain: list[Any], data: Any, needs: list[bool], views: Any
+) -> Any:
     mask = None if operation.mask_at is None else plain[operation.mask_at]
     # The backward pass gets the mask packed, and safe from later writes.
     mask = mask if operation.mask_at is None or isinstance(mask, MaskBase) else Mask(mask)
@@ -256,7 +264,7 @@ def _record(operation: Operation, plain: list[Any], data: Any, needs: list[bool]
 
 def _mapped(call: Call, now: _Map, backward: _Map, forward: _Map, *tensors: Any) -> Sequence[Any]:
     """Of two linear maps each is the other's backward pass, which gives every order."""
-    results = _tensor(call, now(*map(_array, tensors)))
+    results = _tensor(call, _quietly(now, *map(_array, tensors)))
     if not any(map(_is_tracked, tensors)):
         return results  # type: ignore[no-any-return]
     return _connected(tensors, results, partial(_mapped, call, backward, forward, backward))

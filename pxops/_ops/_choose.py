@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
+
 from pxops import _reference
 from pxops._ops._declare import Function, op
 from pxops._ops._nonzero import nonzero
@@ -38,7 +40,7 @@ def _with_or_without_sides(dispatch: Function, condition: Any, x: Any, y: Any, o
         raise ValueError("where: either both or neither of x and y should be given")
     if out is not None:
         raise TypeError("where: out needs x and y")
-    if not is_custom(condition):
+    if isinstance(condition, np.ndarray) or not is_custom(condition):
         return nonzero(condition)
     # NumPy's `where` ignores a subclass's own `nonzero`.
     leave_to_numpy("where", f"type {type(condition).__name__}")

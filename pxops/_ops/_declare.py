@@ -66,7 +66,7 @@ class Operation(Dispatcher):
         **named: str,
     ) -> None:
         self.key, self.transpose, self.counted = wrapper.__name__, transpose, counted
-        self.spelling = spelling
+        self.spelling: Any = spelling
         names = tuple(inspect.signature(wrapper).parameters)[1:]
         roles = {own: Role[role.upper()] for role in named for own in named[role].split()}
         self.roles = [Role.OUT if own == "out" else roles.get(own, Role.SETTING) for own in names]

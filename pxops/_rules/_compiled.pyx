@@ -6,6 +6,7 @@ is a dtype, or anything that has one.
 """
 
 import sys
+from datetime import date, timedelta
 from itertools import combinations, islice
 from types import SimpleNamespace
 

@@ -14,6 +14,8 @@ cdef enum:
     ARRAY_LIKE = 128
     # A NumPy array whose dtype has no kernel, and that is not broadcast.
     OBJECTS = 256
+    # Its axes may have names or an index.
+    LABELLED = 512
 
 cdef dict _ADAPTERS = {TORCH: "torch", CUPY: "cupy", DASK: "dask", AUTOGRAD: "autograd"}
 # By name, so that none of these libraries is imported.
@@ -42,10 +44,13 @@ cdef int _kind_of_type(cls) except -1:
         kind = _BASE_CLASSES.get((str(base.__module__).partition(".")[0], base.__name__))
         if kind:
             return kind | FOREIGN
-    if cls is not np.memmap and hasattr(cls, "__array_function__"):
+    if cls is np.memmap:
+        return FOREIGN
+    if hasattr(cls, "__array_function__"):
         return FOREIGN | CUSTOM | ARRAY_LIKE
-    is_array_like = hasattr(cls, "__array__") or hasattr(cls, "shape")
-    return FOREIGN | ARRAY_LIKE if is_array_like and cls is not np.memmap else FOREIGN
+    if hasattr(cls, "dims") or hasattr(cls, "iloc") or hasattr(cls, "columns"):
+        return FOREIGN | ARRAY_LIKE | LABELLED
+    return FOREIGN | ARRAY_LIKE if hasattr(cls, "__array__") or hasattr(cls, "shape") else FOREIGN
 
 
 cdef int _kinds_of(value) except -1:
@@ -70,16 +75,18 @@ def is_custom(value, /):
     return _kinds_of(value) & CUSTOM != 0
 
 
-cdef int _refuse_masked(function, name, value) except -1:
+cdef bint _is_masked(value) except -1:
     masked = sys.modules.get("numpy.ma")
-    if masked is not None and isinstance(value, masked.MaskedArray):
-        raise TypeError(refusal(function, name, value, ""))
-    return 0
+    return masked is not None and isinstance(value, masked.MaskedArray)
 
 
-cdef int _check_paddle(function, tensor) except -1:
-    if "bfloat16" in str(tensor.dtype).lower():
-        raise TypeError(f"{function}: a bfloat16 Paddle tensor converts to raw uint16")
+cdef int _check_paddle(function, name, tensor) except -1:
+    dtype = str(tensor.dtype).lower().rpartition(".")[2]
+    if "bfloat16" in dtype or "float8" in dtype:
+        raise TypeError(
+            f"{function}: {name} is a Paddle tensor of {dtype}, which converts to raw integers; "
+            "cast it with astype first"
+        )
     if not tensor.stop_gradient:
         raise TypeError(f"{function}: a Paddle tensor that needs a gradient would lose it")
     if tensor.place.is_gpu_place():
@@ -87,26 +94,29 @@ cdef int _check_paddle(function, tensor) except -1:
     return 0
 
 
-cdef bint _may_carry_more(value, int depth=0) except -1:
+cdef int _kinds_within(function, name, value, int depth=0) except -1:
+    """Of a value, or of all the items of nested lists. Paddle's tensors are checked on the way."""
+    cdef int kinds = 0
     if not isinstance(value, (list, tuple)):
-        return _kinds_of(value) & ARRAY_LIKE
+        kinds = _kinds_of(value)
+        if kinds & PADDLE:
+            _check_paddle(function, name, value)
+        return kinds
     _require_axes(depth + 1)
     PyErr_CheckSignals()
     for item in value:
-        if not is_number(item) and _may_carry_more(item, depth + 1):
-            return True
-    return False
+        if not is_number(item):
+            kinds |= _kinds_within(function, name, item, depth + 1)
+    return kinds
 
 
 cdef _lossless(function, name, value, bint is_condition=False):
     """`value` itself if `np.asarray` would keep all that it means, else an array that does."""
-    if _kinds_of(value) & PADDLE:
-        _check_paddle(function, value)
-    if not _may_carry_more(value):
+    if not _kinds_within(function, name, value) & ARRAY_LIKE:
         return value
-    _refuse_masked(function, name, value)
     found = meaning(value)
-    array = truths(found) if is_condition else None if found.lost else found.array
+    is_plain = not found.lost and type(found.array) is ndarray
+    array = truths(found) if is_condition else found.array if is_plain else None
     if array is None:
         raise CarriesMore(refusal(function, name, value, found.lost))
     return array
@@ -168,7 +178,6 @@ cpdef as_shaped(function, name, value):
     """An argument of the forward call, of which a gradient reads only the shape."""
     if type(value) is ndarray or is_number(value) or isinstance(value, DeviceArray):
         return value
-    _refuse_masked(function, name, value)
     if isinstance(value, ndarray):
         return shape_of(value)
     if (shape := getattr(value, "shape", None)) is not None:
@@ -184,9 +193,9 @@ cpdef as_shaped(function, name, value):
 cdef tuple _as_sequence(function, name, arrays):
     if type(arrays) is list or type(arrays) is tuple:
         return tuple(arrays)
-    # Iterating over a table or a mapping gives its labels.
-    is_labelled = hasattr(arrays, "keys") and getattr(arrays, "ndim", 2) != 1
-    if is_labelled or not hasattr(arrays, "__getitem__"):
+    # Iterating over a table or a mapping gives its labels or its columns, not its rows.
+    is_mapping = hasattr(arrays, "keys") and getattr(arrays, "ndim", 2) != 1
+    if is_mapping or hasattr(type(arrays), "columns") or not hasattr(arrays, "__getitem__"):
         raise TypeError(
             f'{function}: {name} to {function} must be passed as a "sequence" type such as list or '
             f"tuple (the first input argument needs to be a sequence), got {type(arrays).__name__}"

@@ -16,6 +16,10 @@ def comparison(function, x, operator, name, value, /):
     cdef DType dtype = native(_dtype_of(x))
     if is_number(value):
         operator, value = _against_number(function, name, dtype, operator, value)
+    elif dtype.kind in b"mM":
+        value = _against_times(function, name, dtype, value)
+    elif _dtype_of(value).kind in b"mM":
+        x = _against_times(function, "x", _dtype_of(value), x)
     if type(value) is ndarray and not (<ndarray>value).ndim and _dtype_of(value) is not dtype:
         value = _narrowed(value, dtype)
     for side in (x, value):
@@ -42,6 +46,30 @@ cdef tuple _against_number(function, name, DType dtype, str operator, value):
         dtypes = np.equal.resolve_dtypes((dtype, own, None))
         return operator, weak_number(function, name, value, dtypes[1])
     return operator, _asarray(value)
+
+
+cdef _against_times(function, name, DType dtype, other):
+    """NumPy finds times unequal to all text, and to objects unlike those that it makes of them."""
+    if _dtype_of(other).kind not in b"OSUT":
+        return other
+    if not other.ndim and hasattr(other.item(), "to_numpy"):
+        # pandas' scalars take the comparison over.
+        return other
+    model = np.zeros((), dtype).item()
+    for item in compact(other).flat:
+        is_alike = isinstance(item, type(model)) and hasattr(item, "hour") == hasattr(model, "hour")
+        if isinstance(item, (str, bytes, date, timedelta)) and (
+            not is_alike or getattr(item, "tzinfo", None) is not None
+        ):
+            raise TypeError(
+                f"{function}: {name} holds {item!r}, which NumPy cannot compare with {dtype}; "
+                f"convert it with np.{(<object>dtype).type.__name__}"
+            )
+    if other.ndim or not isinstance(other.item(), (date, timedelta)):
+        return other
+    # As an object, NaT is None, which has no order.
+    times = other.astype(dtype.char + "8")
+    return times if times.item() == other.item() else other
 
 
 cdef _narrowed(ndarray value, DType dtype):

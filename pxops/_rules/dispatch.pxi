@@ -173,8 +173,13 @@ cdef class Dispatcher:
         if adapted & (adapted - 1):
             names = sorted([name for kind, name in _ADAPTERS.items() if kind & adapted])
             raise TypeError(f"{self.call}: cannot mix {' and '.join(names)} arrays")
+        if kinds & LABELLED and not self.is_numpys:
+            self.adapter("labels").require_agreement(self, arguments)
         if adapted:
             return self.adapter(_ADAPTERS[adapted]).run(self, arguments)
+        if kinds & ARRAY_LIKE and self.compared_at:
+            # Values that convert without loss may still compare by rules of their own.
+            return self.adapter("own").run(self, arguments)
         try:
             return self._apply(self.call, list(arguments), kinds, given)
         except CarriesMore:
@@ -200,7 +205,7 @@ cdef class Dispatcher:
             else:
                 own = _kinds_of(value)
             if role == SHAPED or role == SHAPES:
-                own &= FOREIGN
+                own &= FOREIGN | LABELLED
             elif role == VALUE or (role == OUT and not self.casts_to_out):
                 own &= ~CUSTOM
             elif role == MASK:
@@ -225,10 +230,13 @@ cdef class Dispatcher:
                 return self.wrapper(call, given[0].view(), *given[1:])
         elif kinds & CUSTOM and self.is_numpys:
             for index in range(count):
+                role = <Role>roles[index]
+                # NumPy's functions that move or search elements overlook a MaskedArray's mask.
+                drops_mask = role == SEARCHED or (role != OUT and self.transpose is not None)
                 for item in listed(operands[index]):
-                    if is_custom(item):
+                    if is_custom(item) and not (drops_mask and _is_masked(item)):
                         reason = f"type {type(item).__name__}"
-                    elif roles[index] != SETTING:
+                    elif role != SETTING:
                         _lossless(call, self.names[index], item)
             return self._by_numpy(call, given, out, reason)
         elif kinds == FOREIGN | OBJECTS and self.is_numpys and out is None:
@@ -259,7 +267,13 @@ cdef class Dispatcher:
             if out is None or type(result) is not tuple:
                 return result if out is None else out
             return tuple([own if own is None or o is None else o for own, o in zip(result, out)])
-        return self._by_numpy(call, given, out, reason)
+        operands = list(given)
+        for index in range(count if kinds & ARRAY_LIKE else 0):
+            # NumPy would convert these anew, without regard to what they mean.
+            role = <Role>roles[index]
+            if role == DATA or role == MASK or role == SEARCHED:
+                operands[index] = _lossless(call, self.names[index], given[index], role != DATA)
+        return self._by_numpy(call, tuple(operands), out, reason)
 
     cdef int _protect_from_out(self, CallBase call, list operands) except -1:
         cdef Py_ssize_t index

@@ -248,7 +248,6 @@ cdef _delivered(CallBase call, result, out):
     if isinstance(result, tuple):
         pairs = zip(result, out)
         return tuple([own if own is None else _delivered(call, own, o) for own, o in pairs])
-    _refuse_masked(call, "out", out)
     read_dims(&shape, result.shape)
     _check_output(call, out, &shape, result.dtype)
     out[...] = result

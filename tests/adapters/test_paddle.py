@@ -49,8 +49,6 @@ def test_it_has_every_function_with_its_signature():
 @pytest.mark.parametrize("dtype", ["float16", "bfloat16", "float32", "float64"])
 @pytest.mark.parametrize("name", CALLS)
 def test_values_are_numpys_and_gradients_their_transpose(name, dtype):
-    if name == "unstack" and dtype == "float16":
-        pytest.skip("Paddle's CPU build has no gradient for this view")
     shapes, call = CALLS[name]
     arrays = inputs(shapes)
     outputs, grads = step(lambda *data: call(pp, paddle.to_tensor(MASK), *data), arrays, dtype)
@@ -127,6 +125,7 @@ def test_promotion_and_conversion():
     assert pp.masked_scatter(half, ENDS, [7, 8]).astype("int64").tolist() == [7, 1, 8]
     assert pp.Mask.compare(half, ">", 0.5).count == pp.Mask.isfinite(half).count == 3
     assert (~pp.Mask.between(whole, 1, high=2.5)).compress(whole).tolist() == [3]
+    assert pp.masked_fill(whole * 0.5, ENDS, [half[0], 7, half[1]]).tolist() == [1, 1, 1]
     assert pp.where(ENDS)[0].tolist() == [0, 2]
     assert int(pp.count_nonzero(half)) == 3
     for value in (300, paddle.to_tensor(300)):
@@ -136,6 +135,70 @@ def test_promotion_and_conversion():
         pp.masked_scatter(whole, ENDS, half)
     with pytest.warns(RuntimeWarning, match="overflow"):
         pp.masked_fill(half, ENDS, np.finfo("f4").min)
+
+
+@pytest.mark.parametrize("dtype", [paddle.float64, paddle.bfloat16, "bfloat16", np.float16])
+def test_sums_take_a_dtype_and_a_sequence_of_axes(dtype):
+    [x] = leaves([np.array([[1.0, 2, 4], [3, 5, 8]])], "float32")
+    mean = pp.masked_mean(x, ENDS, range(2), dtype=dtype)
+    total = pp.masked_sum(x.astype("uint8"), ENDS, paddle.to_tensor([1]), dtype=dtype)
+    assert mean.dtype == total.dtype == paddle.ones([], dtype).dtype
+    assert (float(mean), total.astype("float32").tolist()) == (4, [5, 11])
+    assert values(paddle.grad(mean, x)) == values(
+        leaves([np.array([[0.25, 0, 0.25]] * 2)], "float32")
+    )
+
+
+@pytest.mark.filterwarnings("error")
+def test_sums_overflow_in_silence():
+    [x], [value] = leaves([np.full(3, 3e38)], "float32"), leaves([np.array(1.0)], "float32")
+    with np.errstate(all="raise"):
+        assert pp.masked_sum(x, ENDS).item() == pp.masked_sum(x.detach(), ENDS).item() == np.inf
+        assert paddle.grad(pp.masked_fill(x, ENDS, value), value, x)[0].item() == np.inf
+
+
+def test_a_selected_integer_has_to_fit():
+    x, wide = paddle.zeros([3], "int8"), paddle.to_tensor([1, 300, 2])
+    assert pp.masked_fill(x, ENDS, wide).tolist() == [1, 0, 2]
+    assert pp.masked_scatter(x, [0, 1, 0], wide).tolist() == [0, 1, 0]
+    for function in (pp.masked_fill, pp.masked_scatter):
+        with pytest.raises(OverflowError, match="300"):
+            function(x, True, wide, out=x)
+    assert x.tolist() == [0, 0, 0]
+
+
+def test_results_have_dtypes_that_paddle_computes_with():
+    small = paddle.to_tensor([200, 1, 200], "uint8")
+    assert (pp.masked_sum(small, ENDS) + 1).item() == 401
+    assert pp.masked_sum(small, ENDS, out=paddle.zeros([], "int64")).item() == 400
+    assert (pp.masked_select(np.arange(3, dtype=">u2"), ENDS) + 1).tolist() == [1, 3]
+    with pytest.raises(OverflowError, match="masked_select"):
+        pp.masked_select(np.full(3, 2**63, "u8"), ENDS)
+    for attempt in [
+        lambda: pp.masked_sum(small, ENDS, dtype="uint16"),
+        lambda: pp.masked_select(np.zeros(3, "M8[s]"), ENDS),
+        lambda: pp.diag_embed(np.ma.array([1, 2], mask=[0, 1])),
+    ]:
+        with pytest.raises(TypeError, match=r"^(masked_s|diag_embed)"):
+            attempt()
+
+
+@pytest.mark.parametrize(
+    ("own", "dtype"), [(px, "bfloat16"), (px, "float8_e4m3fn"), (pp, "float8_e5m2")]
+)
+def test_small_floats_are_never_raw_integers(own, dtype):
+    x, plain = paddle.ones([3]).astype(dtype), np.ones(3)
+    for attempt in [
+        lambda: own.masked_select(x, ENDS),
+        lambda: own.count_nonzero(x),
+        lambda: own.stack([[x], [x]]),
+        lambda: own.masked_fill(plain, ENDS, x),
+        lambda: own.masked_scatter(plain, ENDS, [x]),
+        lambda: own.where(ENDS, np.ma.ones(3), x),
+        lambda: own.Mask.compare(plain, "==", x),
+    ]:
+        with pytest.raises(TypeError, match=f"{dtype}.*astype"):
+            attempt()
 
 
 def test_out_is_refused_under_autograd_and_noticed_outside_it():

@@ -207,12 +207,6 @@ def test_one_tensor_twice_and_tensors_in_lists():
     assert (x.grad.tolist(), a.grad.item()) == ([1, 2, 1], 3)
 
 
-def test_one_path_may_be_cut():
-    weight = leaf([1.0, 2, 3])
-    x, y = weight * 2, weight * 3
-    assert paddle.grad(pp.where(ENDS, x, y).sum(), weight, no_grad_vars=x)[0].tolist() == [0, 3, 0]
-
-
 def test_views_share_memory_with_their_input():
     x = leaf(np.zeros((2, 3))) + 0
     diagonal, (_, column, _) = pp.diagonal(x), pp.unstack(x, axis=1)

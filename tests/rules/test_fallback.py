@@ -135,9 +135,7 @@ def numpy_calls(a):
 
 
 @pytest.mark.filterwarnings("ignore::PendingDeprecationWarning")
-@pytest.mark.parametrize(
-    "kind", [lambda: X.view(Tagged), lambda: np.ma.array(X, mask=X > 3), lambda: np.matrix(X)]
-)
+@pytest.mark.parametrize("kind", [lambda: X.view(Tagged), lambda: np.matrix(X)])
 def test_subclasses_get_numpy_s_result(kind):
     for case in numpy_calls(kind()):
         try:

@@ -1,5 +1,7 @@
 """A type that carries more than its values gets its own result, or a refusal by name."""
 
+from datetime import UTC, date, datetime
+
 import cases
 import numpy as np
 import pytest
@@ -107,12 +109,13 @@ def test_a_plain_result_or_out_does_not_swallow_what_is_carried(kind):
         (lambda: px.masked_fill(plain, ENDS, x), "masked_fill: value is a"),
         (lambda: px.masked_scatter(plain, ENDS, x), "masked_scatter: source is a"),
         (lambda: px.masked_scatter(plain, ENDS, [x[:1], x[1:2]]), "masked_scatter: source is a"),
-        (lambda: px.masked_fill(x, ENDS, x, out=plain), "masked_fill: x is a"),
+        (lambda: px.Mask.compare([x, plain], "==", 1), "Mask.compare: x is a list"),
+        (lambda: px.masked_select([x, plain], True), "masked_select: x is a list"),
+        (lambda: px.masked_fill(x, ENDS, x, out=plain), "masked_fill: the result for a plain"),
         (
             lambda: px.flatnonzero(ENDS, size=3, fill_value=x[1:2].reshape(())),
             "flatnonzero: fill_value",
         ),
-        (lambda: px.where_grad(ENDS, 0.0, x, x), "where_grad: out_grad is a"),
     ]:
         with pytest.raises(TypeError, match=f"^{start}.*would be lost"):
             attempt()
@@ -121,6 +124,8 @@ def test_a_plain_result_or_out_does_not_swallow_what_is_carried(kind):
 
 def test_values_and_outs_convert_as_the_type_does():
     x = scaled([1.0, 2.0, 3.0])
+    with pytest.raises(TypeError, match="where_grad: out_grad is a Scaled"):
+        px.where_grad(ENDS, 0.0, x, x)
     check(physical(px.masked_fill(x, ENDS, 7)), [7.0, 2, 7])
     check(physical(px.masked_scatter(x, ENDS, scaled([8.0, 9.0], 4))), [8.0, 2, 9])
     check(physical(px.masked_select(x, ENDS, size=3, fill_value=5)), [1.0, 3, 5])
@@ -161,6 +166,9 @@ def test_masks_of_other_types():
     check(px.diag_embed(x).mask, np.diag(~ENDS))
     check(px.Mask.compare(x, ">", 2), [False, False, True])
     check(px.masked_select(np.arange(3), x > 2), [2])
+    check(px.masked_scatter(x, ENDS, x).mask, [False, True, True])
+    with pytest.raises(TypeError, match="masked_fill: value is a MaskedConstant"):
+        px.masked_fill(scaled(np.ones(3)), ENDS, np.ma.masked)
     px.masked_fill(np.zeros(3), ENDS, 1, out=x)
     assert not x.mask.any()
 
@@ -185,13 +193,105 @@ def test_a_masked_array_from_dunder_array():
     assert type(px.masked_select(Variable([1, 2, 3]), ALL)) is np.ndarray
 
 
-def test_masked_arrays_are_refused_with_safe_advice():
-    x = np.ma.array([1.0, 2.0, 3.0], mask=~ENDS)
-    with pytest.raises(TypeError, match=r"mask is a MaskedArray.*False for a condition"):
-        px.masked_select(x.data, x > 2)
-    for hidden in ([x, x], [1.0, np.ma.masked, 3.0]):
-        with pytest.raises(TypeError, match="masked_select: x is a list"):
-            px.masked_select(hidden, ALL)
+def same_masked(got, expected):
+    assert type(got) is np.ma.MaskedArray
+    assert (got.dtype, got.tolist()) == (expected.dtype, expected.tolist())
+
+
+def test_masked_arrays_in_numpys_functions_are_as_in_np_ma():
+    x = np.ma.array([[1, -999, 3], [4, 5, -999]], "i2", mask=[[0, 1, 0], [0, 0, 1]])
+    plain = np.ones((2, 3), "f4")
+    for name, *args in [
+        ("where", ENDS, x, plain),
+        ("where", ENDS, plain, x),
+        ("where", x > 3, plain, plain),
+        ("where", ENDS, x, np.ma.masked),
+        ("concatenate", [plain, x], 1),
+        ("concatenate", [x, x], None),
+        ("concatenate", x),
+        ("stack", [x, plain], -1),
+        ("compress", ENDS, x, 1),
+    ]:
+        same_masked(getattr(px, name)(*args), getattr(np.ma, name)(*args))
+    same_masked(px.stack([x], dtype="f8"), x[None].astype("f8"))
+    same_masked(px.unstack(x, copy=True)[1], x[1])
+    check(px.where(x), np.ma.where(x))
+    assert px.count_nonzero(x) == 4
+    out = np.ma.zeros((4, 3))
+    assert px.concatenate([x, x], out=out) is out
+    same_masked(out, np.ma.concatenate([x, x]).astype(float))
+    with pytest.raises(TypeError, match="concatenate: the result for a plain out is a MaskedArray"):
+        px.concatenate([x, x], out=out.data)
+    with pytest.raises(TypeError, match="stack: Cannot cast"):
+        px.stack([np.ma.ones(3)], out=np.zeros((1, 3), int))
+
+
+def test_masked_arrays_in_the_other_functions():
+    x = np.ma.array([1.0, -999.0, 3.0], mask=~ENDS, fill_value=-999)
+    assert px.masked_select(x, ALL).filled().tolist() == [1, -999, 3]
+    assert px.masked_fill(x, [1, 0, 0], np.ma.masked).tolist() == [None, None, 3]
+    assert px.masked_scatter(np.zeros(3), ENDS, x).tolist() == [1, 0, None]
+    assert px.masked_fill_grad(x, ALL, 0.0, x)[1].mask
+    assert px.masked_select([x, x], ALL).tolist() == [1, None, 3] * 2
+    assert px.masked_mean(x, ALL) == px.masked_mean([1.0, np.ma.masked, 3.0], ALL) == 2
+    check(px.masked_select(np.arange(3), x < 2), [0])
+    check(px.Mask.compare(x, "<", 2), [True, False, False])
+    records = np.ma.array([(1, 2.0), (3, 4.0)], "i2,f4", mask=[(0, 1), (0, 0)])
+    assert px.concatenate([records, records.data]).tolist() == [(1, None), (3, 4), (1, 2), (3, 4)]
+    assert px.masked_fill(x, ~ENDS, 2, out=x) is x
+    assert x.tolist() == [1, 2, 3]
+
+
+# The mask leaves out the middle one of three.
+LEAVING_OUT = {
+    "masked_select": lambda x: px.masked_select(x, ENDS, size=3),
+    "masked_fill": lambda x: px.masked_fill(x, ~ENDS, 5),
+    "masked_fill's value": lambda x: px.masked_fill(np.zeros(3, "i4"), ENDS, x),
+    "masked_scatter": lambda x: px.masked_scatter(x, ~ENDS, [5]),
+    "masked_scatter's source": lambda x: px.masked_scatter(np.zeros(3, "i4"), ~ENDS, x),
+    "where": lambda x: px.where(ENDS, x, 0),
+    "where's y": lambda x: px.where(~ENDS, 0.5, x),
+    "where_grad": lambda x: px.where_grad(ENDS, 0, 0, x, needs=(True, False))[0],
+    "compress": lambda x: px.compress(ENDS, x, out=np.empty(2, "i4")),
+    "Mask.compress": lambda x: px.Mask(ENDS).compress(x),
+    "Mask.decompress": lambda x: px.Mask(~ENDS).decompress(np.ones(1, "i4"), x),
+    "Mask.compare": lambda x: np.asarray(px.Mask.compare(x, ">", 2**31 - 1.5) & ENDS),
+    "masked_sum": lambda x: px.masked_sum(x, ENDS),
+    "masked_sum's dtype": lambda x: px.masked_sum(x, ENDS, [0], dtype="f4", keepdims=True),
+    "masked_mean": lambda x: px.masked_mean(x, [ENDS, ENDS], 1),
+}
+
+
+@pytest.mark.parametrize("library", COLUMNS)
+@pytest.mark.parametrize("name", LEAVING_OUT)
+def test_a_null_that_is_not_selected_has_no_say(name, library, monkeypatch):
+    full = np.array([2**31 - 1, 1, 2**31 - 2], "i4")
+    x = need("pyarrow").array(full, mask=~ENDS)
+    if library == "polars":
+        x = need("polars").Series(x)
+    elif library != "pyarrow":
+        dtype = "int32[pyarrow]" if "pyarrow" in library else "Int32"
+        x = need("pandas").Series(x.to_pylist(), dtype=dtype)
+    monkeypatch.setenv("PXOPS_STRICT", "1")
+    got, expected = LEAVING_OUT[name](x), LEAVING_OUT[name](full)
+    assert type(got) is type(expected)
+    check(got, expected)
+
+
+@pytest.mark.parametrize("library", COLUMNS)
+def test_text_with_nulls(library):
+    words = column(library, ["a", None, "c"])
+    check(px.Mask.compare(words, ">", "b"), [False, False, True])
+    assert items(px.masked_fill(words, ~ENDS, "longer")) == ["a", "longer", "c"]
+    assert items(px.masked_fill(column(library, ["a"]), True, "longer")) == ["longer"]
+
+
+@pytest.mark.parametrize("library", COLUMNS)
+def test_a_selected_integer_has_to_fit(library):
+    values, x = column(library, [1, None, 300]), np.zeros(3, "i1")
+    check(px.masked_fill(x, [True, False, False], values), np.array([1, 0, 0], "i1"))
+    with pytest.raises(OverflowError, match=r"masked_fill.*300"):
+        px.masked_fill(x, ENDS, values)
 
 
 @pytest.mark.parametrize("library", COLUMNS)
@@ -213,11 +313,17 @@ def test_missing_values(library):
     if library != "pyarrow":
         check(px.Mask.compare(ids, "==", BIG - 1), ~ALL)
         assert items(px.masked_fill(ids, [False, False, True], 9)) == [BIG, None, 9]
+        assert items(px.masked_fill(ids, [False, False, True], None)) == [BIG, None, None]
         assert items(px.where(ENDS, ids, 0)) == [BIG, 0, 7]
         assert items(px.concatenate([ids, ids])) == [BIG, None, 7] * 2
         assert items(ids) == [BIG, None, 7]
-    with pytest.raises(TypeError, match="where: x is a"):
-        px.where(ENDS, ids, 0.5)
+    with pytest.raises(TypeError, match="concatenate: arrays is a"):
+        px.concatenate([ids, np.ones(1, "i1")])
+    objects = np.array(list("abc"), object)
+    assert (
+        px.masked_select(objects, flags).tolist() == px.compress(flags, objects).tolist() == ["a"]
+    )
+    assert px.where(flags, objects, None).tolist() == ["a", None, None]
 
 
 @pytest.mark.parametrize("library", COLUMNS)
@@ -259,9 +365,87 @@ def test_tables(library):
     make = getattr(need(library), "table" if library == "pyarrow" else "DataFrame")
     mixed = make({"id": [BIG, 2, 3], "value": [0.5, 1.5, 2.5]})
     assert items(px.Mask(ENDS).compress(mixed)["id"]) == [BIG, 3]
-    with pytest.raises(TypeError, match=r"masked_select: x is a \w+, whose large integers"):
-        px.masked_select(mixed, True)
-    check(px.masked_select(make({"id": [1, 2], "value": [0.5, 1.5]}), True), [1, 0.5, 2, 1.5])
+    assert items(px.compress(ENDS, mixed, 0)["id"]) == [BIG, 3]
+    assert px.count_nonzero(mixed) == px.Mask.isfinite(mixed).count == 6
+    for attempt in [
+        lambda: px.masked_select(mixed, True),
+        lambda: px.masked_sum(mixed, True),
+        lambda: px.masked_fill(np.ones((3, 2)), True, mixed),
+        lambda: px.concatenate([mixed, np.ones((1, 2))]),
+        lambda: px.stack_grad(mixed),
+    ]:
+        with pytest.raises(TypeError, match=r"is a \w+, whose columns' own dtypes would be lost"):
+            attempt()
+    with pytest.raises(TypeError, match="stack: arrays"):
+        px.stack(mixed)
+    check(px.masked_select(make({"a": [1, 2], "b": [3, 4]}), True), [1, 3, 2, 4])
+
+
+@pytest.mark.parametrize("library", ["polars", "pyarrow"])
+@pytest.mark.parametrize("rows", [[{"id": BIG, "price": 0.5}] * 3, [[BIG], [None], [1, 2]]])
+def test_nested_columns_stay_nested(library, rows):
+    nested = column(library, rows)
+    table = getattr(need(library), "table" if library == "pyarrow" else "DataFrame")({"a": nested})
+    for picked in (px.masked_select(nested, ENDS), px.Mask(ENDS).compress(table)["a"]):
+        assert (picked.to_arrow() if library == "polars" else picked).to_pylist() == rows[::2]
+    with pytest.raises(TypeError, match=r"masked_sum: x is a \w+, whose nested values"):
+        px.masked_sum(nested, ENDS)
+
+
+def test_astropys_tables_and_times():
+    table = need("astropy.table").QTable({"length": [1, 2, 3] * need("astropy.units").m})
+    assert px.Mask(ENDS).compress(table)["length"].to_value("cm").tolist() == [100, 300]
+    times = need("astropy.time").Time([1, 2, 3], format="mjd")
+    assert px.masked_select(times, ENDS).mjd.tolist() == [1, 3]
+
+
+def test_rows_of_one_length_are_an_array():
+    pl = need("polars")
+    rows = pl.Series([[1, 2], [3, 4], [5, 6]], dtype=pl.Array(pl.Int64, 2))
+    check(px.Mask(ENDS).compress(rows), [[1, 2], [5, 6]])
+    holed = pl.Series([[BIG, 2], [None, 4], [5, 6]], dtype=rows.dtype)
+    assert px.Mask(ENDS).compress(holed).to_list() == [[BIG, 2], [5, 6]]
+
+
+@pytest.mark.parametrize("unit", ["D", "s", "ns"])
+def test_numpys_dates_compare_with_their_like_only(unit):
+    days = np.array(["2024-02-28", "2024-02-29", "NaT"], f"M8[{unit}]")
+    like = {"D": date(2024, 2, 29), "s": datetime(2024, 2, 29)}.get(unit, days[1])
+    for value in (like, need("pandas").Timestamp("2024-02-29")):
+        check(px.Mask.compare(days, ">=", value), ~ENDS)
+        check(px.Mask.compare(value, "==", days), ~ENDS)
+    unlike = ["2024-02-29", b"2024-02-29", date(2024, 2, 29), datetime(2024, 2, 29)]
+    for value in [*unlike, datetime(2024, 2, 29, tzinfo=UTC)]:
+        if type(value) is not type(like) or getattr(value, "tzinfo", None):
+            # xarray has no unit of days.
+            for x in (
+                days,
+                np.ma.array(days),
+                days if unit == "D" else need("xarray").DataArray(days),
+            ):
+                with pytest.raises(TypeError, match=r"Mask\.compare: value .*np\.datetime64"):
+                    px.Mask.compare(x, "==", value)
+            with pytest.raises(TypeError, match=r"Mask\.compare: x holds"):
+                px.Mask.compare([value] * 3, "!=", days)
+
+
+@pytest.mark.parametrize("zone", [None, "CET"])
+def test_dates_in_columns_compare_as_their_library_does(zone):
+    pd, pl = need("pandas"), need("polars")
+    index = pd.DatetimeIndex(["2024-02-28", "2024-02-29", None], tz=zone).as_unit("ns")
+    moment = index[1].to_pydatetime()
+    for x in (index, pd.Series(index), pd.Series(index).convert_dtypes(dtype_backend="pyarrow")):
+        check(px.Mask.compare(x, "==", moment), ~ENDS)
+    for x in (index, pd.Series(index)):
+        check(px.Mask.between(x, "2024-02-29", "2024-03"), ~ENDS)
+    table = pd.DataFrame({"day": index[:2]})
+    check(px.Mask.compare(table, "==", "2024-02-29"), [[False], [True]])
+    times = pl.Series(index)
+    check(px.Mask.compare(times, ">=", moment), ~ENDS)
+    with pytest.raises(TypeError, match=r"Mask\.compare: x is a Series"):
+        px.Mask.compare(times, "==", "2024-02-29")
+    if zone:
+        assert px.concatenate([times, times]).to_list() == times.to_list() * 2
 
 
 def test_a_dataframe_is_no_sequence_of_its_labels():
@@ -302,10 +486,35 @@ def test_sums_keep_units_and_skip_what_is_missing():
         check(read(px.masked_sum(x[0], rows, 0)), [1.0, 2, 4])
         check(read(px.masked_sum_grad(x[0], ENDS, x[0, 1])), [2.0, 0, 2])
         check(read(px.masked_mean_grad(x, ENDS, x[:, 0], 1)), [[0.5, 0, 0.5], [4, 0, 4]])
-    for library in COLUMNS[:3]:
+        check(read(px.where_grad(ENDS, 0.0, 0.0, x[0])[0]), 5.0)
+    for library in COLUMNS:
         assert px.masked_sum(column(library, [BIG, None, 2]), ALL) == BIG + 2
         assert px.masked_mean(column(library, [1, None, 2]), ALL) == 1.5
         assert px.masked_sum(np.arange(1, 4), column(library, [True, None, True])) == 4
+
+
+@pytest.mark.parametrize("axis", [None, 0, [1]])
+@pytest.mark.parametrize("function", [px.masked_sum, px.masked_mean])
+def test_sums_are_as_exact_as_those_of_plain_numbers(function, axis, rng):
+    x, mask = rng.random((3000, 3), "f4"), rng.random((3000, 3)) < 0.9
+    units, expected = need("astropy.units"), function(x, mask, axis)
+    for wrap, unwrap in [
+        (lambda a: a * units.m, lambda q: q.to_value("m")),
+        (lambda a: need("pint").Quantity(a, "m"), lambda q: q.m_as("m")),
+        (lambda a: scaled(a, 1), np.asarray),
+        (lambda a: np.ma.array(a, mask=~mask), np.asarray),
+        (need("scipy.sparse").csr_array, np.asarray),
+    ]:
+        check(np.asarray(unwrap(function(wrap(x), mask, axis))), np.asarray(expected))
+        assert unwrap(function(wrap(x), mask, axis, dtype="f8")).dtype == "f8"
+
+
+def test_a_unit_decides_whether_it_has_a_total():
+    pint = need("pint")
+    degrees = pint.Quantity(np.array([10.0, 0.0, 20.0]), "degC")
+    assert px.masked_mean(degrees, ENDS) == pint.Quantity(15, "degC")
+    with pytest.raises(pint.OffsetUnitCalculusError):
+        px.masked_sum(degrees, ENDS)
 
 
 @pytest.mark.parametrize(
