@@ -1,5 +1,18 @@
 """Masking, selecting, stacking and diagonal operations with their gradients, at memory speed."""
 
+# ruff: noqa: E402
+
+import os as _os
+
+_cpus = _os.sched_getaffinity(0) if hasattr(_os, "sched_getaffinity") else None
+
+
+def _restore_affinity() -> None:
+    """Under OMP_PROC_BIND, loading OpenMP binds the thread, and all that it starts, to one CPU."""
+    if _cpus and _cpus != _os.sched_getaffinity(0):
+        _os.sched_setaffinity(0, _cpus)
+
+
 # First, since under PXOPS_PATCH it ends by importing our modules, and none may be half done.
 import numpy as _numpy  # noqa: F401
 

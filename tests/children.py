@@ -12,7 +12,8 @@ from pathlib import Path
 import pxops
 
 _TESTS = Path(__file__).parent
-_SEARCHED = (_TESTS, _TESTS / "safety", _TESTS / "functions", Path(pxops.__file__).parents[1])
+_FOLDERS = [_TESTS / name for name in ("safety", "functions", "patch")]
+_SEARCHED = (_TESTS, *_FOLDERS, Path(pxops.__file__).parents[1])
 # Generous, since it only has to tell a hang from a slow machine.
 _TIMEOUT = 300
 

@@ -2,118 +2,19 @@
 
 from __future__ import annotations
 
-import argparse
-import math
-import os
 import sys
 from collections.abc import Sequence
 
-from pxops._cli import _bench
-from pxops._cli._profile import Profile
 from pxops._cli._run import run
-from pxops._cli._workloads import WORKLOADS
-from pxops._config import set_num_threads, show_config
-from pxops._version import __version__
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    ours, program = _split(list(sys.argv[1:] if argv is None else argv))
-    options = _parser().parse_args(ours)
-    if options.command == "run":
-        if program in ([], ["-m"], ["-c"]):
-            options.refuse("name a script, -m module, -c command or - for standard input")
-        if options.profile:
-            Profile()
-        return run(program[0], program[1:])
-    try:
-        status = _report(options)
-        sys.stdout.flush()
-    except MemoryError as error:
-        print(f"pxops: out of memory, try a smaller --size: {error}", file=sys.stderr)
-        return 1
-    except KeyboardInterrupt:
-        return 130
-    except BrokenPipeError:
-        # As in `pxops bench | head`. Python would fail again when it flushes at exit.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 1
-    return status
+    words = list(sys.argv[1:] if argv is None else argv)
+    is_profiled = words[1:2] == ["--profile"]
+    program = words[1 + is_profiled :]
+    if words[:1] == ["run"] and program not in ([], ["-h"], ["--help"], ["--"], ["-m"], ["-c"]):
+        return run(program, is_profiled)
+    # Only now, since under `python -m` the program's `statistics.py` would hide the library's.
+    from pxops._cli._commands import execute
 
-
-def _split(words: list[str]) -> tuple[list[str], list[str]]:
-    """Our words and the program's, which argparse would not leave as they are."""
-    for place, word in enumerate(words[1:] if words[:1] == ["run"] else (), 1):
-        if word == "--":
-            return words[:place], words[place + 1 :]
-        if word.startswith(("-m", "-c")):
-            return words[:place], [word[:2], *filter(None, [word[2:]]), *words[place + 1 :]]
-        if word == "-" or not word.startswith("-"):
-            return words[:place], words[place:]
-    return words, []
-
-
-def _report(options: argparse.Namespace) -> int:
-    if options.command == "info":
-        show_config()
-        return 0
-    if options.threads:
-        set_num_threads(options.threads)
-    names = dict.fromkeys(options.names or WORKLOADS)
-    return 0 if _bench.run(list(names), options.size or _bench.SIZES, options.seconds) else 1
-
-
-def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(prog="pxops")
-    parser.add_argument("--version", action="version", version=f"pxops {__version__}")
-    commands = parser.add_subparsers(dest="command", required=True)
-    commands.add_parser("info", help="print the instruction set, thread limit and versions")
-    summary = "run a Python program as python does, with NumPy patched"
-    usage = "pxops run [-h] [--profile] (script | -m module | -c command | -) [ARGS ...]"
-    runner = commands.add_parser("run", help=summary, description=summary, usage=usage)
-    runner.add_argument(
-        "--profile", action="store_true", help="print at exit what was taken over, where and why"
-    )
-    runner.set_defaults(refuse=runner.error)
-    summary = "check each function against NumPy and time both"
-    bench = commands.add_parser("bench", help=summary, description=summary)
-    bench.add_argument(
-        "names", nargs="*", type=_workload, metavar="NAME", help="rows to run (default: all)"
-    )
-    bench.add_argument(
-        "--size",
-        type=_count,
-        action="append",
-        help="elements in the largest array, such as 1e6; may be repeated "
-        f"(default: {' and '.join(map(str, _bench.SIZES))})",
-    )
-    bench.add_argument("--threads", type=_count, help="thread limit (default: the one in force)")
-    bench.add_argument(
-        "--seconds",
-        type=_positive,
-        default=_bench.SECONDS,
-        help="time spent on each timing (default: %(default)s)",
-    )
-    return parser
-
-
-def _workload(name: str) -> str:
-    if name not in WORKLOADS:
-        raise argparse.ArgumentTypeError(f"{name!r} is not one of {', '.join(WORKLOADS)}")
-    return name
-
-
-def _positive(text: str) -> float:
-    try:
-        number = float(text)
-    except ValueError:
-        number = math.nan
-    if not 0 < number < math.inf:
-        raise argparse.ArgumentTypeError(f"{text!r} is not a positive number")
-    return number
-
-
-def _count(text: str) -> int:
-    number = _positive(text)
-    if not number.is_integer() or number > 1e15:
-        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number from 1 to 1e15")
-    return int(number)
+    return execute(words)

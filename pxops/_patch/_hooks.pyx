@@ -5,8 +5,10 @@ tables by those objects. A hook passes a call on with no frame of Python's or Cy
 so that NumPy's errors and warnings name the caller's line.
 """
 
+import operator
 import sys
-import threading
+from _thread import _local
+from contextvars import Context
 from time import perf_counter
 from types import MethodDescriptorType, WrapperDescriptorType
 
@@ -14,22 +16,18 @@ import numpy as np
 
 cimport numpy as cnp
 from cpython.ref cimport PyObject, Py_XDECREF
+from libc.stdint cimport uint64_t
 
 cnp.import_array()
 
 include "cpython.pxi"
 
-cdef enum Kind:
+# NumPy's functions, then the methods of its arrays, then their slots.
+cpdef enum Kind:
     WHERE, CONCATENATE, COPYTO, COUNT_NONZERO, PUTMASK, PLACE, EXTRACT
     NONZERO, CHOOSE, COMPRESS
     GETITEM, SETITEM
     KINDS
-
-cdef list NAMES = """
-    where concatenate copyto count_nonzero putmask place extract
-    nonzero choose compress
-    __getitem__ __setitem__
-""".split()
 
 ctypedef PyObject* (*Vectorcall)(PyObject*, PyObject**, size_t, PyObject*) noexcept
 ctypedef PyObject* (*Binary)(PyObject*, PyObject*) noexcept
@@ -39,7 +37,7 @@ ctypedef int (*Assignment)(PyObject*, PyObject*, PyObject*) noexcept
 
 # Only `gate` changes once it is set: a thread may be inside a hook while the patch is undone.
 cdef struct Hook:
-    # Calls with less work go straight to NumPy.
+    # Calls that would save less go straight to NumPy.
     Py_ssize_t gate
     void* original
     PyObject* function
@@ -59,52 +57,89 @@ cdef struct Call:
 cdef Hook[<int>KINDS] hooks
 cdef list entries = []
 cdef object observer = None
+# Makes each call from a hook into Python.
+cdef object untraced = operator.call
 # NumPy keeps the calls that pxops makes while it serves one.
-cdef object serving = threading.local()
+cdef object serving = _local()
 cdef object is_finalizing = sys.is_finalizing
+# NumPy's error state is a context variable, so a context of our own leaves the program's alone.
+cdef object raising = Context()
+raising.run(np.seterr, all="raise")
+# Nearer to the recursion limit than this, our frames might raise where NumPy does not.
+cdef int FRAMES_NEEDED = 50
 
-include "work.pxi"
+include "costs.pxi"
 
 
 class Declined(Exception):
-    """The call is left to NumPy, for the reason given. Nothing has been written."""
+    """The call is left to NumPy, for the reason given. Nothing has been done."""
 
 
-# pxops raises these before it writes, and NumPy then has its own say. Others come from signals.
-REFUSALS = (
-    Declined, ArithmeticError, IndexError, MemoryError, NotImplementedError, RecursionError,
-    TypeError, ValueError,
-)
+def probe(function, /, *arguments, **keywords):
+    """Call a C function that has no effects. Decline on any error, a floating-point one too."""
+    function = getattr(function, "_implementation", function)
+    return _or_declined(raising.copy().run, (function, *arguments), keywords)
+
+
+def _or_declined(function, arguments, dict keywords):
+    try:
+        return function(*arguments, **keywords)
+    except Exception as error:
+        # From within a frame of Python's, it may be the program's or a signal handler's.
+        if error.__traceback__.tb_next is not None:
+            raise
+        raise Declined(type(error).__name__) from None
+
+
+def unravel(cnp.ndarray table not None, cnp.ndarray mask not None):
+    """Fill the table with the coordinates of the rising flat indices that lie at its end."""
+    cdef Py_ssize_t count = table.shape[0], ndim = mask.ndim, previous = 0, row, axis, carry
+    cdef cnp.npy_intp* out = <cnp.npy_intp*>table.data
+    cdef cnp.npy_intp* flat = out + count * (ndim - 1)
+    cdef cnp.npy_intp* lengths = mask.shape
+    cdef cnp.npy_intp[64] at = [0] * 64
+    with nogil:
+        for row in range(count):
+            axis = ndim - 1
+            at[axis], previous = at[axis] + flat[row] - previous, flat[row]
+            while axis and at[axis] >= lengths[axis]:
+                carry = 1 if at[axis] < 2 * lengths[axis] else at[axis] // lengths[axis]
+                at[axis] -= carry * lengths[axis]
+                at[axis - 1] += carry
+                axis -= 1
+            for axis in range(ndim):
+                out[row * ndim + axis] = at[axis]
 
 
 cdef class Entry:
-    """One of NumPy's entry points. `serve` gets its calls from `least` elements of work on.
+    """One of NumPy's entry points. `serve` gets the calls that would save `least` or more.
 
-    It raises LookupError where NumPy or the interpreter is not built as the hooks assume.
+    Unless it `fits`, NumPy or the interpreter is not built as the hooks assume.
     """
 
     cdef readonly str name
     cdef readonly object serve, numpys
+    cdef readonly bint fits
     cdef readonly Py_ssize_t taken
     cdef public Py_ssize_t least
     cdef Kind kind
     cdef void** pointer
 
-    def __init__(self, str name, serve, Py_ssize_t least):
-        self.name, self.serve, self.least = name, serve, least
-        self.kind = <Kind><int>NAMES.index(name)
+    def __init__(self, str name, serve):
+        self.name, self.serve, self.least = name, serve, FIXED_COST
+        self.kind = (<object>Kind)[name.strip("_").upper()]
         if self.kind < NONZERO:
             # What is behind the dispatch to `__array_function__`.
             self.numpys = getattr(getattr(np, name), "_implementation", None)
         else:
             self.numpys = np.ndarray.__dict__.get(name)
         self.pointer = _pointer_in(self.kind, <PyObject*>self.numpys)
-        if not self.pointer or not self.pointer[0] or hooks[<int>self.kind].entry:
-            raise LookupError("it is not built as expected")
-        entries.append(self)
-        hooks[<int>self.kind] = Hook(
-            PY_SSIZE_T_MAX, self.pointer[0], <PyObject*>self.numpys, <PyObject*>self
-        )
+        self.fits = self.pointer != NULL and self.pointer[0] not in (NULL, _hook_of(self.kind))
+        if self.fits:
+            entries.append(self)
+            hooks[<int>self.kind] = Hook(
+                PY_SSIZE_T_MAX, self.pointer[0], <PyObject*>self.numpys, <PyObject*>self
+            )
 
     def switch(self, bint is_on):
         """Returns False, and leaves the pointer alone, if someone else has swapped it."""
@@ -128,12 +163,19 @@ cdef class Entry:
 
 
 def observe(report):
-    """From the next switch on, call `report(entry, reason, seconds, arguments, keywords)`.
+    """From the next switch on, call `report(entry, reason, seconds, call)`.
 
-    It hears of small calls too. `reason` is None for a call that was taken over.
+    It hears of small calls too. For one that was taken over, `reason` is None, and `call` holds
+    the arguments, the keywords and the result.
     """
     global observer
     observer = report
+
+
+def hide_from_torch():
+    """Once torch's compiler is loaded, it may take any new frame for one to compile."""
+    global untraced
+    untraced = sys.modules["torch._dynamo"].disable(operator.call)
 
 
 def unhooked(function, *arguments):
@@ -199,7 +241,8 @@ cdef PyObject* _function(
     elif kind == WHERE and count == 3:
         if _is_foreign(vector[0]) or _is_foreign(vector[1]) or _is_foreign(vector[2]):
             return _where_converted(function, vector)
-    return _route(<Kind>kind, &call, _function_work(<Kind>kind, vector, count))
+    saving = _saving(<Kind>kind, vector[0], vector + 1, count - 1) if count else OTHER
+    return _route(<Kind>kind, &call, saving)
 
 
 cdef inline bint _is_foreign(PyObject* item) noexcept:
@@ -226,45 +269,44 @@ cdef PyObject* _where_converted(PyObject* function, PyObject** vector) noexcept:
     return result
 
 
+cdef PyObject* _method(Kind kind, PyObject* array, PyObject* given, PyObject* keywords) noexcept:
+    cdef Call call = Call(array, given, keywords, NULL, 0)
+    saving = _saving(kind, array, PySequence_Fast_ITEMS(given), PySequence_Fast_GET_SIZE(given))
+    return _route(kind, &call, saving)
+
+
 cdef PyObject* _nonzero(PyObject* array, PyObject* arguments) noexcept:
-    cdef Call call = Call(array, arguments, NULL, NULL, 0)
-    return _route(NONZERO, &call, _work_under(array, _size(array), hooks[<int>NONZERO].gate))
+    return _method(NONZERO, array, arguments, NULL)
 
 
 cdef PyObject* _choose(PyObject* array, PyObject* arguments, PyObject* keywords) noexcept:
-    cdef Call call = Call(array, arguments, keywords, NULL, 0)
-    return _route(CHOOSE, &call, _size(array))
+    return _method(CHOOSE, array, arguments, keywords)
 
 
 cdef PyObject* _compress(PyObject* array, PyObject* arguments, PyObject* keywords) noexcept:
-    cdef Call call = Call(array, arguments, keywords, NULL, 0)
-    cdef Py_ssize_t work = _size(array)
-    if PySequence_Fast_GET_SIZE(arguments):
-        work = _work_under(PySequence_Fast_ITEMS(arguments)[0], work, hooks[<int>COMPRESS].gate)
-    return _route(COMPRESS, &call, work)
+    return _method(COMPRESS, array, arguments, keywords)
 
 
 cdef PyObject* _get(PyObject* array, PyObject* key) noexcept:
     cdef Call call = Call(array, key, NULL, NULL, 0)
-    cdef Py_ssize_t gate = hooks[<int>GETITEM].gate
-    if _size(array) < gate:
+    if _size(array) < hooks[<int>GETITEM].gate:
         return (<Binary>hooks[<int>GETITEM].original)(array, key)
-    return _route(GETITEM, &call, _indexing_work(array, key, gate))
+    return _route(GETITEM, &call, _indexing_saving(array, key, NULL))
 
 
 cdef int _set(PyObject* array, PyObject* key, PyObject* value) noexcept:
     cdef Call call = Call(array, key, value, NULL, 0)
     cdef Py_ssize_t gate = hooks[<int>SETITEM].gate
-    cdef Py_ssize_t work = _indexing_work(array, key, gate) if _size(array) >= gate else OTHER
-    if work < gate or not value:
+    cdef Py_ssize_t saving = _indexing_saving(array, key, value) if _size(array) >= gate else OTHER
+    if saving < gate or not value:
         return (<Assignment>hooks[<int>SETITEM].original)(array, key, value)
-    result = _offer(SETITEM, &call, work)
+    result = _offer(SETITEM, &call, saving)
     Py_XDECREF(result)
     return 0 if result else -1
 
 
-cdef inline PyObject* _route(Kind kind, const Call* call, Py_ssize_t work) noexcept:
-    return _by_numpy(kind, call) if work < hooks[<int>kind].gate else _offer(kind, call, work)
+cdef inline PyObject* _route(Kind kind, const Call* call, Py_ssize_t saving) noexcept:
+    return _by_numpy(kind, call) if saving < hooks[<int>kind].gate else _offer(kind, call, saving)
 
 
 cdef inline PyObject* _by_numpy(Kind kind, const Call* call) noexcept:
@@ -295,8 +337,8 @@ ctypedef PyObject* (*RawAttempt)(Kind, const Call*, Py_ssize_t) noexcept
 ctypedef PyObject* (*RawReport)(PyObject*, PyObject*) noexcept
 
 
-cdef PyObject* _offer(Kind kind, const Call* call, Py_ssize_t work) noexcept:
-    cdef PyObject* left = (<RawAttempt><void*>_attempt)(kind, call, work)
+cdef PyObject* _offer(Kind kind, const Call* call, Py_ssize_t saving) noexcept:
+    cdef PyObject* left = (<RawAttempt><void*>_attempt)(kind, call, saving)
     if not left or Py_TYPE(left) != <Type*>_Left:
         return left
     cdef PyObject* result = _by_numpy(kind, call)
@@ -308,24 +350,25 @@ cdef PyObject* _offer(Kind kind, const Call* call, Py_ssize_t work) noexcept:
     return result
 
 
-cdef _attempt(Kind kind, const Call* call, Py_ssize_t work):
+cdef _attempt(Kind kind, const Call* call, Py_ssize_t saving):
     """The result, or a `_Left`."""
     cdef Entry entry = <Entry>hooks[<int>kind].entry
-    if is_finalizing() or getattr(serving, "is_busy", False):
+    if is_finalizing() or frames_left() < FRAMES_NEEDED or getattr(serving, "is_busy", False):
         return UNOBSERVED
     report, reason = observer, "small"
     start = None if report is None else perf_counter()
-    if work >= entry.least:
+    if saving >= entry.least:
         arguments, keywords = _unpacked(kind, call)
         serving.is_busy = True
         try:
-            result = entry.serve(*arguments, **keywords)
-        except REFUSALS as error:
-            reason = error.args[0] if type(error) is Declined else type(error).__name__
+            # Arguments that do not fit the signature fail before there is a frame.
+            result = untraced(_or_declined, entry.serve, arguments, keywords)
+        except Declined as declined:
+            reason = declined.args[0]
         else:
             entry.taken += 1
             if report is not None:
-                report(entry, None, perf_counter() - start, arguments, keywords)
+                untraced(report, entry, None, perf_counter() - start, (arguments, keywords, result))
             return result
         finally:
             serving.is_busy = False
@@ -335,7 +378,7 @@ cdef _attempt(Kind kind, const Call* call, Py_ssize_t work):
 cdef _report(call, result):
     report, left = observer, <_Left>call
     if report is not None:
-        report(left.entry, left.reason, perf_counter() - left.start, (), {})
+        untraced(report, left.entry, left.reason, perf_counter() - left.start, None)
     return result
 
 

@@ -2,12 +2,25 @@
 
 from __future__ import annotations
 
+import operator
 from typing import Any
 
 import numpy as np
 
-from pxops._ops import Mask, masked_fill, masked_scatter, masked_select
-from pxops._patch._operands import Array, data, destination, is_writeable, require, stored
+from pxops._ops import Mask, masked_select
+from pxops._patch._hooks import probe
+from pxops._patch._operands import (
+    Array,
+    data,
+    destination,
+    fill,
+    is_array,
+    is_writeable,
+    kernels,
+    require,
+    stored,
+)
+from pxops._patch._table import serves
 
 # NumPy has limits of its own on axes and indices, far beyond this.
 _MOST_AXES = 32
@@ -15,9 +28,10 @@ _MOST_AXES = 32
 _LENDS_FLAGS = not np.frombuffer(b"0", bool).view(np.memmap)[np.ones(1, bool)].flags.writeable
 
 
+@serves("__getitem__", lambda x, mask: (x, (slice(None), mask[0, :, 0] | True)))
 def get(array: Array, key: Any, /) -> Array:
     x = data(array)
-    require(x is array or not _LENDS_FLAGS or is_writeable(array), "read-only subclass")
+    require(x is array or not _LENDS_FLAGS or is_writeable(x), "read-only subclass")
     mask, view, place = _parsed(x, key)
     if view.ndim == mask.ndim and type(key) is not tuple:
         result = masked_select(view, mask)
@@ -29,24 +43,34 @@ def get(array: Array, key: Any, /) -> Array:
     return result if x is array else np.ndarray.__array_wrap__(array, result)
 
 
+@serves("__setitem__", lambda x, mask: (x, (..., mask[0]), [[7], [8]]))
 def assign(array: Array, key: Any, value: Any, /) -> None:
     x = destination(array, value, *(key if type(key) is tuple else (key,)))
     mask, view, place = _parsed(x, key)
     row = view.shape[mask.ndim :]
-    source = stored(value, x.dtype, lambda: np.array(value, x.dtype), "unsafe")
+    source = stored(value, x.dtype, lambda: probe(np.array, value, x.dtype), "unsafe")
     require(source.ndim <= 1 + len(row), "value with surplus axes")
     if row:
-        mask = mask[(..., *[None] * len(row))]
         source = source[(None,) * (1 + len(row) - source.ndim)]
         source = source.transpose(place, *range(place), *range(place + 1, source.ndim))
+        mask = mask[(..., *[None] * len(row))]
     if not source.ndim or len(source) == 1:
-        masked_fill(view, mask, source[0, ...] if source.ndim else source, out=view)
-        return
-    bits = Mask(mask)
-    require(len(source) == bits.count, "shapes differ")
-    if source.shape[1:] != row:
+        return fill(view, mask, source[0, ...] if source.ndim else source)
+    # The kernel goes in C order, so axes with longer strides than the mask's come before those.
+    covered = mask.ndim - len(row)
+    steps = [abs(step) for step in view.strides]
+    order = sorted(range(len(row)), key=lambda axis: -steps[covered + axis])
+    outer = [axis for axis in order if steps[covered + axis] > max(steps[:covered])]
+    inner = order[len(outer) :]
+    axes = [*[covered + a for a in outer], *range(covered), *[covered + a for a in inner]]
+    bits = kernels.pack(mask.transpose(axes), True)
+    fits = all(own in (1, length) for own, length in zip(source.shape[1:], row, strict=True))
+    require(fits and len(source) == bits.count, "shapes differ")
+    if row:
         source = np.broadcast_to(source, (bits.count, *row))
-    masked_scatter(view, bits, source, out=view)
+        source = source.transpose(*[1 + a for a in outer], 0, *[1 + a for a in inner])
+        view = view.transpose(axes)
+    kernels.expand(bits, source, view, view.shape, view)
 
 
 def _parsed(x: Array, key: Any) -> tuple[Array, Array, int]:
@@ -58,9 +82,9 @@ def _parsed(x: Array, key: Any) -> tuple[Array, Array, int]:
         mask, view, place = np.asarray(key), x, 0
     else:
         is_advanced = [not (item is None or item is ... or type(item) is slice) for item in key]
-        at = [isinstance(item, np.ndarray) for item in key].index(True)
+        at = list(map(is_array, key)).index(True)
         mask = np.asarray(key[at])
-        view = x[(*key[:at], *[slice(None)] * mask.ndim, *key[at + 1 :])]
+        view = probe(operator.getitem, x, (*key[:at], *[slice(None)] * mask.ndim, *key[at + 1 :]))
         if any(item is ... for item in key[:at]):
             start = view.ndim - mask.ndim - is_advanced[at:].count(False)
         else:

@@ -7,15 +7,22 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from pxops._patch._hooks import Declined
+from pxops import _cpu
+from pxops._backend import Backend, DType
+from pxops._patch._hooks import Declined, probe
 from pxops._rules import has_gaps, has_kernel
 
 Array: TypeAlias = "np.ndarray[Any, Any]"
-DType: TypeAlias = "np.dtype[Any]"
+
+# Writes go straight to the kernels, which cast block by block and wrap integers as NumPy does.
+# They check nothing.
+kernels: Backend = _cpu  # type: ignore[assignment]
 
 _NUMBERS = (bool, int, float, complex)
 # Converting a longer list takes most of the call, whoever does the rest.
 _LONGEST_LIST = 64
+# A value up to this size is cast once, and not again wherever it is broadcast.
+_CAST_ONCE_BYTES = 256 << 10
 # Beyond NumPy's public flags is the one that warns of a write to a broadcast result.
 _WRITEABLE, _PUBLIC_FLAGS = 0x400, 0xFFFF
 # Past this many candidates, two arrays count as overlapping.
@@ -27,13 +34,19 @@ def require(condition: object, reason: str) -> None:
         raise Declined(reason)
 
 
+def is_array(value: Any) -> bool:
+    """`isinstance` would ask a proxy, which runs the program's code."""
+    return issubclass(type(value), np.ndarray)
+
+
 def data(value: Any) -> Array:
     """An array of any subclass, or a short list of numbers, as a plain array."""
-    if not isinstance(value, np.ndarray):
-        is_list = type(value) in (list, tuple)
-        if not is_list or any(type(item) not in _NUMBERS for item in _items(value)):
-            raise Declined(f"type {type(value).__name__}")
-    array = np.asarray(value)
+    if is_array(value):
+        array = np.asarray(value)
+    elif type(value) in (list, tuple) and all(type(item) in _NUMBERS for item in _items(value)):
+        array = probe(np.asarray, value)
+    else:
+        raise Declined(f"type {type(value).__name__}")
     if not (_moves_as_bytes(array.dtype) and array.itemsize):
         raise Declined(f"dtype {array.dtype.name}")
     return array
@@ -52,45 +65,54 @@ def is_writeable(array: Array) -> bool:
 
 def destination(value: Any, *read: Any) -> Array:
     """An array to write in place, while the others are read."""
-    require(isinstance(value, np.ndarray), "no array to write")
-    require(is_writeable(value), "read-only")
+    require(is_array(value), "no array to write")
     array = data(value)
+    require(is_writeable(array) and array.size, "read-only or empty")
     # In a view of some fields, the gaps are the other fields.
     require(not has_gaps(array.dtype), "record with gaps")
-    for other in read:
-        if isinstance(other, np.ndarray):
-            require(not np.may_share_memory(array, np.asarray(other), _OVERLAP_WORK), "overlap")  # type: ignore[arg-type]
+    reach = array.itemsize
+    for step, length in sorted(zip(map(abs, array.strides), array.shape, strict=True)):
+        require(length == 1 or step >= reach, "overlap")
+        reach += step * (length - 1)
+    for other in filter(is_array, read):
+        require(not np.may_share_memory(array, np.asarray(other), _OVERLAP_WORK), "overlap")  # type: ignore[arg-type]
     return array
+
+
+def fill(x: Array, mask: Any, value: Array) -> None:
+    require(probe(np.broadcast, x, mask, value).shape == x.shape, "shapes differ")
+    kernels.blend(mask, value, x, x.shape, x)
 
 
 def stored(value: Any, dtype: DType, convert: Callable[[], Array], casting: Any) -> Array:
     """What is written to an array of `dtype`.
 
-    An array is cast within `casting`. For anything else, `convert` asks the function that was
+    An array is cast within `casting`. For anything else, `convert` probes the function that was
     called, on a stand-in: each has its own rules, and they change between releases.
     """
-    if isinstance(value, np.ndarray):
+    if is_array(value):
         array = data(value)
         require(array.dtype is dtype or np.can_cast(array.dtype, dtype, casting), "refused cast")
         return castable(array, dtype)
     for item in _items(value):
-        if isinstance(item, np.generic):
+        if issubclass(type(item), np.generic):
             _require_silent_cast(item.dtype, dtype)
         elif type(item) is complex and dtype.kind != "c":
             raise Declined(f"cast from complex to {dtype.name}")
         elif type(item) not in _NUMBERS and not (type(item) in (str, bytes) and _takes_text(dtype)):
             raise Declined(f"type {type(item).__name__}")
-    return silently(convert)
+    return convert()
 
 
 def promoted(sides: Sequence[Any], pick: Callable[[list[Any]], Array]) -> tuple[DType, list[Array]]:
     """The common dtype, and the sides as arrays. `pick` has NumPy take one element of each."""
-    is_scalar = [type(s) in (*_NUMBERS, str, bytes) or isinstance(s, np.generic) for s in sides]
+    is_scalar = [
+        t in (*_NUMBERS, str, bytes) or issubclass(t, np.generic) for t in map(type, sides)
+    ]
     sides = [side if own else data(side) for side, own in zip(sides, is_scalar, strict=True)]
-    dtypes = [np.asarray(side).dtype for side in sides if type(side) not in _NUMBERS]
-    require_one_family(dtypes)
+    require_one_family([np.asarray(side).dtype for side in sides if type(side) not in _NUMBERS])
     samples = [s if own else np.zeros(1, s.dtype) for s, own in zip(sides, is_scalar, strict=True)]
-    picked = data(silently(lambda: pick(samples)))
+    picked = data(pick(samples))
     return picked.dtype, [picked[i, ...] if is_scalar[i] else side for i, side in enumerate(sides)]
 
 
@@ -109,19 +131,19 @@ def is_exact_cast(source: DType, target: DType) -> bool:
 
 
 def castable(array: Array, dtype: DType) -> Array:
-    """The array if the kernels can cast it as they go, and else its cast by NumPy."""
-    if is_exact_cast(array.dtype, dtype):
+    """Its values for the kernels, once it is certain that their cast reports nothing."""
+    if array.dtype is dtype:
         return array
     _require_silent_cast(array.dtype, dtype)
     distinct = array[(..., *[slice(None if step else 1) for step in array.strides])]
-    return np.broadcast_to(silently(lambda: distinct.astype(dtype)), array.shape)
-
-
-def silently(convert: Callable[[], Array]) -> Array:
-    """Declines where NumPy would report a floating-point error, so that it does."""
-    raised: dict[str, Any] = {kind: "raise" for kind, how in np.geterr().items() if how != "ignore"}
-    with np.errstate(**raised):
-        return convert()
+    if distinct.size * dtype.itemsize <= _CAST_ONCE_BYTES:
+        return np.broadcast_to(probe(distinct.astype, dtype), array.shape)
+    if not (is_exact_cast(array.dtype, dtype) or {array.dtype.kind, dtype.kind} <= set("biu")):
+        # A trial of the cast, in the order of memory, with every result going to one place.
+        distinct = distinct.transpose(np.argsort(np.abs(distinct.strides))[::-1])
+        sink = np.ndarray(distinct.shape, dtype, np.empty(1, dtype), 0, (0,) * distinct.ndim)
+        probe(np.copyto, sink, distinct, "unsafe")
+    return array
 
 
 def _is_alike(source: DType, target: DType) -> bool:

@@ -4,7 +4,9 @@ setup.py writes this text into `pxops.pth`, since importing it would import pxop
 loads no module that Python has not loaded by itself, not even `__future__` or `typing`.
 """
 
+import os
 import sys
+import time
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -18,7 +20,10 @@ PROFILE = "_PXOPS_PROFILE"
 
 
 def when_imported(name: str, call: "Callable[[], object]") -> None:
-    """Call it once: now if the module is there, else as the last step of its import."""
+    """Call it once: now if the module's import has begun, else as the last step of that import.
+
+    So in a package that imports NumPy, wait for an inner module: the package may be half done.
+    """
     if sys.modules.get(name) is None:
         sys.meta_path.insert(0, _Watch(name, call))
     else:
@@ -58,15 +63,28 @@ class _Loader:
 
 def start() -> None:
     # Python reads a virtual environment's `.pth` files twice.
-    if not any(hasattr(finder, "pxops_awaits") for finder in sys.meta_path):
-        when_imported("numpy", _patch)
+    if any(hasattr(finder, "pxops_awaits") for finder in sys.meta_path):
+        return
+    profile: object = "pxops: the program did not import NumPy"
+    is_profiled, process, begun = os.environ.pop(PROFILE, None), os.getpid(), time.perf_counter()
 
+    def patch() -> None:
+        nonlocal profile
+        from importlib import import_module
 
-def _patch() -> None:
-    try:
-        from pxops._patch import patch_numpy
-    except ImportError as error:
-        # As in a sub-interpreter. The program has asked only for NumPy.
-        print(f"pxops: NumPy stays unpatched: {error}", file=sys.stderr)
-    else:
+        try:
+            patch_numpy = import_module("pxops._patch").patch_numpy
+        except ImportError as error:
+            # As in a sub-interpreter. The program has asked only for NumPy.
+            sys.stderr.write(f"pxops: NumPy stays unpatched: {error}\n")
+            return
+        if is_profiled and os.getpid() == process:
+            profile = import_module("pxops._patch._profile").Profile(begun)
+        sys.modules["pxops"]._restore_affinity()
         patch_numpy()
+
+    if is_profiled:
+        import atexit
+
+        atexit.register(lambda: os.getpid() == process and print(profile, file=sys.__stderr__))
+    when_imported("numpy", patch)

@@ -39,7 +39,17 @@ cdef extern from "Python.h":
     PyObject* PySequence_GetItem(PyObject*, Py_ssize_t)
     Py_ssize_t PyVectorcall_NARGS(size_t)
     PyObject* Py_NewRef(PyObject*)
+    bint PyObject_IsTrue(PyObject*)
     void PyErr_Clear()
+
+cdef extern from *:
+    """
+    #if PY_VERSION_HEX < 0x030C0000
+    #define py_recursion_remaining recursion_remaining
+    #endif
+    #define frames_left() (PyThreadState_Get()->py_recursion_remaining)
+    """
+    int frames_left()
 
 cdef extern from "numpy/arrayobject.h":
     ctypedef struct Array "PyArrayObject":
@@ -48,10 +58,12 @@ cdef extern from "numpy/arrayobject.h":
 
     bint PyArray_Check(PyObject*)
     bint PyArray_IsAnyScalar(PyObject*)
-    bint PyArray_ISONESEGMENT(Array*)
+    bint PyArray_IS_C_CONTIGUOUS(Array*)
     int PyArray_NDIM(Array*)
     int PyArray_TYPE(Array*)
     char* PyArray_BYTES(Array*)
     cnp.npy_intp* PyArray_DIMS(Array*)
+    cnp.npy_intp* PyArray_STRIDES(Array*)
+    cnp.npy_intp PyArray_ITEMSIZE(Array*)
     cnp.npy_intp PyArray_MultiplyList(cnp.npy_intp*, int)
     PyObject* PyArray_FROM_O(PyObject*)

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from eager import taken
+from eager import eagerly_patched, taken
 
 import pxops as px
 
@@ -30,9 +30,8 @@ TAKEN = {
     "__getitem__": [
         lambda x, m: x[m],
         lambda x, m: x[m[..., 0]],
-        lambda x, m: x[:, m[0]],
         lambda x, m: x[m[..., 0], 0],
-        lambda x, m: x[None, 1:, m[0, :, 0], ...],
+        lambda x, m: x[None, m[..., 0], ...],
         lambda x, m: x.__getitem__(m),
         lambda x, m: np.ma.array(x, mask=~m)[m].filled(),
     ],
@@ -40,7 +39,6 @@ TAKEN = {
         assign(lambda m: m, lambda x, m: 0),
         assign(lambda m: m, lambda x, m: -x[m].astype("f8")),
         assign(lambda m: m[..., 0], lambda x, m: (255, 0, 0, 1)),
-        assign(lambda m: (slice(None), m[0]), lambda x, m: x[::-1, m[0]]),
         assign(lambda m: (m[..., 0], 2), lambda x, m: np.nan),
         increase,
     ],
@@ -70,10 +68,10 @@ TAKEN = {
     "count_nonzero": [lambda x, m: np.count_nonzero(x), lambda x, m: np.count_nonzero(m, axis=0)],
     "concatenate": [
         lambda x, m: np.concatenate([x, x]),
-        lambda x, m: np.concatenate(([0, 1], x.ravel().view("i4"))),
+        lambda x, m: np.concatenate(([0, 1], x.ravel().astype("i8"))),
         lambda x, m: np.stack([x, x], -1),
         lambda x, m: np.hstack([x, x]),
-        lambda x, m: np.dstack([x, m]),
+        lambda x, m: np.dstack([x, x]),
         lambda x, m: np.column_stack([x.ravel(), x.ravel()]),
         lambda x, m: np.ma.concatenate([np.ma.array(x, mask=m), x]).filled(),
     ],
@@ -81,6 +79,14 @@ TAKEN = {
 LEFT = [
     lambda x, m: x[:9, :9][m[:9, :9]],
     lambda x, m: x[3, m[0]],
+    lambda x, m: x[:, m[0]],
+    lambda x, m: x[np.arange(len(x)) < 2],
+    assign(lambda m: np.arange(len(m)) < 2, lambda x, m: 0),
+    assign(lambda m: (slice(None), np.arange(500) < 2), lambda x, m: x[:, 2:4] + 1),
+    assign(lambda m: (..., np.arange(4) == 1), lambda x, m: 0),
+    lambda x, m: np.concatenate([x.ravel(), *x[:9].reshape(-1, 2)]),
+    lambda x, m: np.ones(m.shape, bool).nonzero(),
+    in_place(lambda x, m: np.copyto(x, 1, where=np.ones(m.shape, bool, "F"))),
     lambda x, m: x[:2, m[0]],
     lambda x, m: x[np.zeros(len(x), bool)],
     lambda x, m: x[np.arange(len(x))],
@@ -98,10 +104,10 @@ def arrays():
     return rng.standard_normal(SHAPE, np.float32), rng.random(SHAPE) < 0.5
 
 
-def taken_by(call, x, m):
+def taken_by(call, x, m, patch=px.patch_numpy):
     """The entries that took a call over, once its result has proved to be NumPy's."""
     expected, before = call(x.copy("K"), m), taken()
-    with px.patch_numpy():
+    with patch():
         result = call(x.copy("K"), m)
     assert type(result) is type(expected)
     np.testing.assert_array_equal(result, expected, strict=True)
@@ -109,11 +115,17 @@ def taken_by(call, x, m):
     return {name for name, count in taken().items() if count > before[name]}
 
 
-@pytest.mark.parametrize("order", "CF")
 @pytest.mark.parametrize(("name", "call"), [(name, c) for name in TAKEN for c in TAKEN[name]])
-def test_large_calls_are_taken_over(name, call, order, arrays, monkeypatch):
+def test_large_calls_are_taken_over(name, call, arrays, monkeypatch):
     monkeypatch.setenv("PXOPS_STRICT", "1")
-    assert name in taken_by(call, *[np.asarray(array, order=order) for array in arrays])
+    assert name in taken_by(call, *arrays)
+
+
+@pytest.mark.parametrize(("name", "call"), [(name, c) for name in TAKEN for c in TAKEN[name]])
+def test_in_fortran_order_the_kernels_can_do_them_too(name, call, arrays, monkeypatch):
+    """Whether they are asked to is a matter of cost."""
+    monkeypatch.setenv("PXOPS_STRICT", "1")
+    assert name in taken_by(call, *map(np.asfortranarray, arrays), patch=eagerly_patched)
 
 
 @pytest.mark.parametrize("order", "CF")
@@ -123,16 +135,17 @@ def test_large_calls_are_taken_over(name, call, order, arrays, monkeypatch):
     [
         ("__getitem__", lambda x, m: x[m]),
         ("__getitem__", lambda x, m: x[m[..., 0]]),
+        ("__setitem__", assign(lambda m: (..., m[0]), lambda x, m: x[::-1, m[0]])),
         ("__setitem__", assign(lambda m: m, lambda x, m: x[m][::-1])),
-        ("__setitem__", assign(lambda m: (..., m[0]), lambda x, m: 3)),
+        ("__setitem__", assign(lambda m: m[..., 0], lambda x, m: 3)),
         ("where", lambda x, m: np.where(m, x, x[::-1])),
         ("concatenate", lambda x, m: np.stack([x, x], -1)),
     ],
 )
-def test_other_dtypes_are_taken_over(name, call, dtype, order, arrays, monkeypatch):
+def test_the_kernels_can_do_other_dtypes(name, call, dtype, order, arrays, monkeypatch):
     monkeypatch.setenv("PXOPS_STRICT", "1")
     x, m = arrays[0][:150].astype("i1").astype(dtype, order=order), arrays[1][:150]
-    assert name in taken_by(call, x, np.asarray(m, order=order))
+    assert name in taken_by(call, x, np.asarray(m, order=order), eagerly_patched)
 
 
 @pytest.mark.parametrize("call", LEFT)

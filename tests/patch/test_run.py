@@ -25,7 +25,13 @@ FILES = {
     "tool/__main__.py": SHOW,
     "fails.py": "def f():\n    try: 1 / 0\n    except Exception: raise KeyError(2)\nf()",
     "hooked.py": "import sys\nsys.excepthook = lambda k, e, t: print(t.tb_lineno, t.tb_next)\n1/0",
-    "broken.py": "def (",
+    "broken.py": "total = (1,\n",
+    "statistics.py": "print('our statistics')",
+    "signal.py": "print('our signal')",
+    "own.py": "import numpy, signal, statistics",
+    "limit.py": "import os; os.environ['OPENBLAS_NUM_THREADS'] = '1'; import numpy\n"
+    "print(os.path.isdir(tasks := '/proc/self/task') and len(os.listdir(tasks)))",
+    "flags.py": "import sys; print(sys.flags, sys._xoptions, sys.warnoptions, sys.orig_argv[-1])",
     "latin.py": "# coding: latin-1\nprint(ascii('\xe9'))",
 }
 MASKS = """\
@@ -53,8 +59,8 @@ def folder(tmp_path_factory):
     return folder
 
 
-def run(folder, *words, stdin="print('from stdin', __file__, __import__('sys').argv)"):
-    environment = {**os.environ, "PYTHONPATH": str(Path(pxops.__file__).parents[1])}
+def run(folder, *words, stdin="print('from stdin', __file__, __import__('sys').argv)", **more):
+    environment = {**os.environ, "PYTHONPATH": str(Path(pxops.__file__).parents[1]), **more}
     child = subprocess.run(
         [sys.executable, *words],
         cwd=folder,
@@ -84,6 +90,11 @@ def run(folder, *words, stdin="print('from stdin', __file__, __import__('sys').a
         ["-m", "missing"],
         ["hooked.py"],
         ["broken.py"],
+        ["own.py"],
+        ["limit.py"],
+        ["missing.py"],
+        ["-O", "-X", "utf8", "flags.py"],
+        ["-c", "import os; os.kill(os.getpid(), 15)"],
         ["masks.py"],
         ["-c", "raise SystemExit('words')"],
         ["-c", "import atexit; atexit.register(lambda: print(__name__))"],
@@ -94,8 +105,22 @@ def test_it_behaves_as_python(words, folder):
     assert run(folder, "-m", "pxops", "run", *words) == run(folder, *words)
 
 
-def test_safe_path_holds(folder):
-    assert run(folder, "-P", "-m", "pxops", "run", "show.py") == run(folder, "-P", "show.py")
+@pytest.mark.parametrize(
+    ("ours", "plain"),
+    [
+        (["-P", "-m", "pxops"], ["-P"]),
+        (["-X", "dev", "-Wonce", "-m", "pxops"], ["-X", "dev", "-Wonce"]),
+        (["-Bum", "pxops"], ["-Bu"]),
+        (["-qmpxops"], ["-q"]),
+    ],
+)
+def test_the_interpreters_options_hold(ours, plain, folder):
+    assert run(folder, *ours, "run", "flags.py") == run(folder, *plain, "flags.py")
+
+
+def test_the_c_locale_gives_the_same_encoding(folder):
+    locale = {"LC_ALL": "", "LC_CTYPE": "", "LANG": "C"}
+    assert run(folder, "-mpxops", "run", "flags.py", **locale) == run(folder, "flags.py", **locale)
 
 
 def test_an_interrupt_ends_it_as_it_ends_python(folder):
@@ -113,12 +138,11 @@ def test_the_patch_lasts_to_the_exit_handlers(folder):
     [
         ([], "name a script"),
         (["--profile", "-m"], "name a script"),
-        (["--fast", "show.py"], "unrecognized arguments: --fast"),
-        (["missing.py"], "can't open file"),
+        (["--fast", "show.py"], "nknown option"),
     ],
 )
-def test_a_wrong_command_is_status_2(words, message, folder):
-    status, output, errors = run(folder, "-m", "pxops", "run", *words)
+def test_a_wrong_command_is_status_2(words, message, tmp_path):
+    status, output, errors = run(tmp_path, "-m", "pxops", "run", *words)
     assert (status, output) == (2, "")
     assert message in errors
 
@@ -135,3 +159,27 @@ def test_the_profile_says_what_happened_to_each_line(folder):
         "masks.py:7 x[mask] 1 left to NumPy: dtype object",
         "masks.py:8 copyto 1 left to NumPy: overlap",
     }
+
+
+PEAKS = """
+import numpy as np, tracemalloc
+x = np.ones((2048, 2048)); m = np.resize([True, False, True], x.shape); v = x[m]; peaks = []
+for line in "x[m]", "x[m] = v", "np.where(m, x, 0)", "m.nonzero()", "np.stack([m, m], 2)":
+    tracemalloc.start(); exec(line)
+    peaks += [tracemalloc.get_traced_memory()[1]]; tracemalloc.stop()
+print(*peaks)
+"""
+
+
+def test_the_profile_does_not_raise_the_peak_of_memory(folder):
+    plain, profiled = (
+        run(folder, "-mpxops", "run", *more, "-c", PEAKS) for more in ([], ["--profile"])
+    )
+    assert profiled[2].count("taken over\n") >= 5
+    for before, after in zip(plain[1].split(), profiled[1].split(), strict=True):
+        assert int(after) < int(before) + (4 << 20)
+
+
+def test_only_the_first_process_prints_a_profile(folder):
+    code = "import numpy, os, sys; os.system(f'{sys.executable} masks.py')"
+    assert run(folder, "-mpxops", "run", "--profile", "-c", code)[2].count("pxops:") == 1

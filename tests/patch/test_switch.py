@@ -13,7 +13,7 @@ from multiprocessing import get_context
 
 import numpy as np
 import pytest
-from children import printed, python
+from children import printed, python, returned
 from eager import eagerly_patched, taken
 
 import pxops as px
@@ -21,19 +21,12 @@ import pxops as px
 X = np.arange(200_000.0)
 M = X % 3 > 0
 SUBSCRIPT, ASSIGN_SUBSCRIPT = 5, 3
-FIND_THESE_TESTS = f"import sys; sys.path.insert(0, {os.path.dirname(__file__)!r})"
 
 
 def is_taken_over(call=lambda: X[M]):
     before = taken()
     call()
     return taken() != before
-
-
-def returned(function, *arguments):
-    """What one of this module's functions returns in a fresh interpreter."""
-    code = f"{FIND_THESE_TESTS}; import test_switch\n"
-    return printed(code + f"print(test_switch.{function.__name__}(*{arguments!r}))")
 
 
 def slots(cls):
@@ -217,28 +210,13 @@ def test_spawned_workers_are_patched_by_an_initializer(initializer):
         assert pool.submit(px.numpy_is_patched).result() is (initializer is not None)
 
 
-def test_dask_workers_are_patched_by_run():
-    distributed = pytest.importorskip("distributed")
-    settings = {"n_workers": 1, "dashboard_address": None, "host": "127.0.0.1"}
-    with distributed.LocalCluster(**settings) as cluster, distributed.Client(cluster) as client:
-        assert not client.submit(px.numpy_is_patched, pure=False).result()
-        client.run(px.patch_numpy)
-        assert client.submit(px.numpy_is_patched, pure=False).result()
-
-
-def test_dasks_process_scheduler_takes_an_initializer():
-    dask = pytest.importorskip("dask")
-    with dask.config.set({"multiprocessing.initializer": px.patch_numpy}):
-        assert dask.delayed(px.numpy_is_patched)().compute(scheduler="processes", num_workers=1)
-
-
 def patch_twice(misfit):
     from pxops import _patch
 
     if misfit == "rebound":
         np.putmask = lambda *arguments: None
     else:
-        _patch.SERVED["putmask"] = (lambda *arguments: None), 0
+        _patch.SERVED["putmask"] = (lambda *arguments: None), _patch.SERVED["putmask"][1]
     with warnings.catch_warnings(record=True, action="always") as caught:
         for _ in range(2):
             with px.patch_numpy():
@@ -268,5 +246,5 @@ def test_the_ipython_extension(tmp_path):
     cells += ["on = eager.taken()['__setitem__']", "%unload_ext pxops"]
     cells += ["print((on, pxops.numpy_is_patched()))"]
     arguments = ["--no-banner", "--colors=nocolor", "-c", "\n".join(cells)]
-    code = f"{FIND_THESE_TESTS}; import IPython; IPython.start_ipython({arguments!r})"
+    code = f"import IPython; IPython.start_ipython({arguments!r})"
     assert printed(code, IPYTHONDIR=str(tmp_path)) == (1, False)

@@ -2,32 +2,32 @@
 
 from __future__ import annotations
 
-import atexit
 import os
 import site
 import sys
-import sysconfig
-import threading
+from _thread import get_ident
 from collections import defaultdict
-from collections.abc import Sequence
-from contextlib import suppress
-from dataclasses import dataclass
+from collections.abc import Callable
+from functools import partial
 from time import perf_counter
 from types import FrameType
 from typing import Any
 
 import numpy as np
 
-from pxops._cli import _run
-from pxops._patch._hooks import Entry, observe
+from pxops._patch._hooks import Declined, Entry, observe, probe
+from pxops._patch._operands import Array, is_array
 
 _ROWS = 25
+# NumPy is timed on this much of a call's arrays. All of them would raise the peak of memory.
+_SAMPLE_BYTES = 2 << 20
 _CALLS = {"__getitem__": "x[mask]", "__setitem__": "x[mask] = v"}
-_FOLDERS = sysconfig.get_path("stdlib"), site.getusersitepackages(), *site.getsitepackages()
+# Through these, `np.nonzero` and its like call the method, and the hooks call us.
+_GO_BETWEENS = "numpy._core.fromnumeric", "torch._dynamo.eval_frame"
+_FOLDERS = os.path.dirname(os.__file__), site.getusersitepackages(), *site.getsitepackages()
 _LIBRARIES = "<frozen ", *[os.path.join(folder, "") for folder in (*_FOLDERS, *np.__path__)]
 
 
-@dataclass
 class _Tally:
     calls: int = 0
     seconds: float = 0.0
@@ -45,69 +45,74 @@ _Rows = dict[tuple[str, str, str, str], _Tally]
 
 
 class Profile:
-    """Listens to the hooks from the next patch on, and prints at exit."""
+    """Listens to the hooks from the next patch on, in this process alone."""
 
-    def __init__(self) -> None:
+    def __init__(self, start: float) -> None:
         self.rows: _Rows = defaultdict(_Tally)
-        self.process, self.start = os.getpid(), perf_counter()
+        self.start, self.thread = start, get_ident()
         observe(self.record)
-        atexit.register(self.print)
+        if hasattr(os, "register_at_fork"):
+            os.register_at_fork(after_in_child=partial(observe, None))
 
-    def record(
-        self,
-        entry: Entry,
-        reason: str | None,
-        seconds: float,
-        arguments: Sequence[Any],
-        keywords: dict[str, Any],
-    ) -> None:
+    def record(self, entry: Entry, reason: str | None, seconds: float, call: Any) -> None:
         start, (line, inside) = perf_counter(), _place(sys._getframe().f_back)
         tally = self.rows[line, _CALLS.get(entry.name, entry.name), inside, reason or ""]
         tally.calls += 1
         tally.seconds += seconds
-        if reason is None and tally.calls.bit_count() == 1:
-            with suppress(MemoryError):
-                tally.repeated += _repeated(entry, arguments, keywords)
-                tally.sampled += seconds
-        if threading.get_ident() == threading.main_thread().ident:
+        if call and tally.calls.bit_count() == 1 and (theirs := _estimate(entry, call)):
+            tally.repeated += theirs
+            tally.sampled += seconds
+        if get_ident() == self.thread:
             # The program's time leaves out the profile's own.
             self.start += perf_counter() - start
 
-    def print(self) -> None:
-        if os.getpid() == self.process:
-            observe(None)
-            rows, whole = dict(self.rows), perf_counter() - self.start
-            print(*_summary(rows, whole), *_table(rows), sep="\n", file=sys.__stderr__)
+    def __str__(self) -> str:
+        rows, whole = dict(self.rows), perf_counter() - self.start
+        return "\n".join([*_summary(rows, whole), *_table(rows)])
 
 
-def _repeated(entry: Entry, arguments: Sequence[Any], keywords: dict[str, Any]) -> float:
-    """NumPy's time for a call that was taken over, and so reads nothing that it writes."""
-    arguments, keywords = _plain(arguments), {name: _plain(v) for name, v in keywords.items()}
-    start = perf_counter()
-    _kept_beyond_the_timing = entry.numpys(*arguments, **keywords)
-    return perf_counter() - start
+def _estimate(entry: Entry, call: Any) -> float:
+    """NumPy's time, scaled up from a copy of the middle of each array. 0 if those do not fit."""
+    arrays: list[Array] = []
+    _mapped(arrays.append, call)
+
+    def middle(x: Array) -> Array:
+        return x[(..., *[slice(max(n - side, 0) // 2, (n + side) // 2) for n in x.shape])]
+
+    side = max(max(x.shape, default=1) for x in arrays)
+    while side > 1 and sum(middle(x).size * max(x.itemsize, 8) for x in arrays) > _SAMPLE_BYTES:
+        side = side * 3 // 4
+    arguments, keywords = _mapped(lambda x: middle(x).copy("K"), call[:2])
+    try:
+        if entry.name == "__setitem__" and np.size(arguments[2]) > side // 8:
+            x, key, value = arguments
+            arguments = x, key, np.resize(value, probe(x.__getitem__, key).shape)
+        start = perf_counter()
+        probe(entry.numpys, *arguments, **keywords)
+    except Declined:
+        return 0
+    seconds = perf_counter() - start
+    return seconds * sum(x.size for x in arrays) / max(sum(middle(x).size for x in arrays), 1)
 
 
-def _plain(value: Any) -> Any:
+def _mapped(change: Callable[[Array], Any], value: Any) -> Any:
+    if type(value) is dict:
+        return {name: _mapped(change, item) for name, item in value.items()}
     if type(value) in (list, tuple):
-        return type(value)(map(_plain, value))
-    return np.asarray(value) if isinstance(value, np.ndarray) else value
+        return type(value)(_mapped(change, item) for item in value)
+    return change(np.asarray(value)) if is_array(value) else value
 
 
 def _place(innermost: FrameType | None) -> tuple[str, str]:
     """The program's own line, and the library's function that made the call, if one did."""
     if innermost is None:
         return "", ""
-    # Through that module, `np.nonzero` and its like call the method.
-    while innermost.f_back and innermost.f_code.co_filename.endswith("fromnumeric.py"):
+    while innermost.f_back and innermost.f_globals.get("__name__") in _GO_BETWEENS:
         innermost = innermost.f_back
     frame: FrameType | None = innermost
     while frame and frame.f_code.co_filename.startswith(_LIBRARIES):
-        if frame.f_globals is vars(_run):
-            break
         frame = frame.f_back
-    if frame is None or frame.f_globals is vars(_run):
-        frame = innermost
+    frame = frame or innermost
     line = f"{os.path.basename(frame.f_code.co_filename)}:{frame.f_lineno}"
     library = str(innermost.f_globals.get("__name__")).partition(".")[0]
     return line, "" if frame is innermost else f"{library} {innermost.f_code.co_name}"

@@ -1,0 +1,325 @@
+# The cost model: how many nanoseconds the kernels would save on a call, from the arrays' headers
+# and a few bytes of its mask. Every call in the process pays for this, so it counts no references.
+# `python benchmarks/patched_calls.py` shows where a figure is wrong.
+
+cdef enum:
+    # What it costs to decide and plan a call in Python, with a margin. A call is taken over if it
+    # saves this much, and has at least as many elements.
+    FIXED_COST = 32768
+    # The saving of a call that the kernels do not do.
+    OTHER = -1
+    # A mask is probed once for so many elements, within limits.
+    PROBED_EVERY = 1024
+    LEAST_PROBES = 64
+    MOST_PROBES = 1024
+    # So many probes may find the start of a run by luck, in a mask that has next to none.
+    LUCKY_STARTS = 1
+    # Awkwardness: a value that is strided or cast, an array that is strided or written in odd
+    # widths, and an operand that lies in another order than the array.
+    STAGED = 1
+    SCATTERED = 2
+    CROSSED = 3
+
+
+# NumPy's time less ours, with a margin.
+cdef struct Rates:
+    # For each element, or each row if an element of the mask covers several that lie side by side.
+    double element, row
+    # For each of those that is selected, and each run of them.
+    double selected, run
+    # For each element unless the array is in C order, and each selected one times the awkwardness.
+    double disordered, awkward
+
+
+# NumPy scans a mask for runs, and copies each by a call.
+cdef Rates READING = Rates(0.1, 0, 0.2, 12, 0.1, 0)
+cdef Rates WRITING = Rates(0.05, 0, -0.3, 10, 0.3, -1.4)
+cdef Rates COPYING = Rates(0.05, 3, -0.4, 9, 0, -2)
+# It lists the indices of a mask over some axes, for `INDEXED`, and visits only what they select.
+cdef Rates READING_PART = Rates(-0.4, -0.4, -0.4, 0, -0.15, -0.35)
+cdef Rates WRITING_PART = Rates(-0.5, -1, -1, 0, -0.2, -1.5)
+cdef Rates INDEXED = Rates(1.2, 0, 5, 10, 0, 0)
+# It tests every element, by a branch that is missed at each end of a run.
+cdef Rates CHOOSING = Rates(0, 3, 0, 6, 0, 0)
+cdef double CHOSEN_ELEMENT = 0.4
+cdef double AWKWARD_CHOICE = -0.3
+cdef Rates UNRAVELLING = Rates(1, 0, -1.8, 4, 0.5, -0.25)
+# Likewise, after a copy in C order.
+cdef Rates PUTTING = Rates(0.4, 0, -0.3, 8, 1.5, -1.4)
+cdef Rates PLACING = Rates(0.4, 0, 1, 8, 1.5, -1.7)
+# It passes quickly over false bools of one axis, and takes by index from a copy in C order.
+cdef Rates LISTING = Rates(0.08, 0, 0.4, 2, 0.6, 0)
+cdef Rates TAKING = Rates(-0.2, -0.2, 1, 0, 0.5, 0)
+
+# An awkward operand costs as if this share more were selected.
+cdef double AWKWARD_SHARE = 0.125
+# For an element of a condition that NumPy lists and is not bool, a record, and other odd widths.
+cdef double NOT_BOOL = 2
+cdef double RECORD = 2
+cdef double ODD_WIDTH = -1
+# What our threads save on a byte that NumPy too copies or counts in bulk.
+cdef double BULK_BYTE = 0.006
+# An operand smaller than this stays in the cache, so its layout does not matter.
+cdef Py_ssize_t CACHED = 4096
+# NumPy joins rows shorter than this an element at a time.
+cdef Py_ssize_t SHORT_ROW = 16
+cdef double SHORT_ROW_ELEMENT = 0.5
+# What a piece of a join costs us, and an element of an awkward one.
+cdef double PIECE = 4000
+cdef double AWKWARD_PIECE_ELEMENT = -0.6
+# A join that is so far behind after some pieces is not looked at further.
+cdef double HOPELESS = -32 * PIECE
+# Beyond any memory. NumPy has its own errors for such results.
+cdef double MOST_ELEMENTS = 1e13
+
+
+# `size` elements of an array under a mask, whose first axis is the array's axis `first`.
+cdef struct Masked:
+    Array* array
+    PyObject* mask
+    Py_ssize_t size
+    int first, awkward
+    # The nanoseconds saved on each element beyond the rates.
+    double bonus
+
+
+cdef inline Py_ssize_t _size(PyObject* array) noexcept:
+    cdef Py_ssize_t size = 1
+    if not PyArray_Check(array):
+        return OTHER
+    for axis in range(PyArray_NDIM(<Array*>array)):
+        size *= PyArray_DIMS(<Array*>array)[axis]
+    return size
+
+
+cdef inline bint _is_mask(PyObject* item) noexcept:
+    if PyLong_CheckExact(item) or PySlice_Check(item) or not PyArray_Check(item):
+        return False
+    return PyArray_TYPE(<Array*>item) == cnp.NPY_BOOL and PyArray_NDIM(<Array*>item) > 0
+
+
+cdef inline Py_ssize_t _within(double size, double saving) noexcept:
+    return <Py_ssize_t>min(size, max(saving, 0)) if 0 <= size < MOST_ELEMENTS else OTHER
+
+
+cdef inline Py_ssize_t _step(Array* array, int axis) noexcept:
+    """The bytes between neighbours along it, and the most there is if it has none."""
+    cdef Py_ssize_t step = PyArray_STRIDES(array)[axis] if PyArray_DIMS(array)[axis] > 1 else 0
+    return max(step, -step) or PY_SSIZE_T_MAX
+
+
+cdef int _fastest(Array* array) noexcept:
+    """The axis along which its memory runs, or 0."""
+    cdef int best = 0, axis
+    for axis in range(1, PyArray_NDIM(array)):
+        if _step(array, axis) <= _step(array, best):
+            best = axis
+    return best
+
+
+cdef int _awkwardness(PyObject* item, Array* beside, bint is_value) noexcept:
+    cdef Array* own = <Array*>item
+    if not item or _size(item) < CACHED:
+        return 0
+    if PyArray_NDIM(own) == PyArray_NDIM(beside) and _fastest(own) != _fastest(beside):
+        return CROSSED
+    is_cast = is_value and PyArray_TYPE(own) != PyArray_TYPE(beside)
+    return STAGED * (is_cast or PyArray_STRIDES(own)[_fastest(own)] != PyArray_ITEMSIZE(own))
+
+
+cdef (double, double) _probed(Array* mask) noexcept:
+    """The shares of its elements that are true, and that start a run."""
+    cdef uint64_t state = 0
+    cdef Py_ssize_t hits = 0, starts = 0, index, back = 0, last = PyArray_ITEMSIZE(mask) - 1
+    cdef int fastest = _fastest(mask)
+    cdef Py_ssize_t probes = min(LEAST_PROBES + _size(<PyObject*>mask) // PROBED_EVERY, MOST_PROBES)
+    cdef char* place
+    # Scattered by Knuth's generator, since even steps would keep time with a pattern.
+    for _ in range(probes):
+        place = PyArray_BYTES(mask)
+        for axis in range(PyArray_NDIM(mask)):
+            state = state * 6364136223846793005ULL + 1442695040888963407ULL
+            index = <Py_ssize_t>((state >> 32) / 4294967296.0 * PyArray_DIMS(mask)[axis])
+            place += index * PyArray_STRIDES(mask)[axis]
+            if axis == fastest and PyArray_DIMS(mask)[axis] > 1:
+                back = PyArray_STRIDES(mask)[axis] * (1 if index else -1)
+        # A number that is not zero seldom has zero bytes at both ends.
+        if place[0] | place[last]:
+            hits, starts = hits + 1, starts + (place[-back] | place[last - back] == 0)
+    return hits / <double>probes, max(starts - LUCKY_STARTS, 0) / <double>probes
+
+
+cdef Py_ssize_t _saving_under(Masked job, Rates rates, PyObject* value, bint is_indexed) noexcept:
+    cdef Array* x = job.array
+    cdef Array* mask = <Array*>job.mask
+    cdef Py_ssize_t length = _size(job.mask), width = PyArray_ITEMSIZE(x), step = PY_SSIZE_T_MAX
+    if job.size < FIXED_COST or length < 1 or not PyArray_NDIM(x) or not PyArray_ITEMSIZE(mask):
+        return _within(job.size, 0)
+    for axis in range(max(-job.first, 0), min(PyArray_NDIM(mask), PyArray_NDIM(x) - job.first)):
+        if PyArray_DIMS(mask)[axis] > 1:
+            step = min(step, _step(x, job.first + axis))
+    cdef double row = max(min(step / <double>_step(x, _fastest(x)), job.size / <double>length), 1)
+    cdef bint is_odd = width & (width - 1) != 0
+    job.awkward += SCATTERED * (_awkwardness(<PyObject*>x, x, False) or (is_odd and value != NULL))
+    job.awkward += CROSSED * (not is_indexed and _awkwardness(job.mask, x, False) == CROSSED)
+    job.awkward += _awkwardness(value, x, True)
+    cdef double share, runs, each, listing
+    share, runs = _probed(mask)
+    each = (rates.row if row > 1 else rates.element) + share * rates.selected + runs * rates.run
+    each = each / row + job.bonus + rates.disordered * (not PyArray_IS_C_CONTIGUOUS(x))
+    each += rates.awkward * job.awkward * (share + AWKWARD_SHARE)
+    each += share * BULK_BYTE * width * (not value)
+    each += share * (RECORD if PyArray_TYPE(x) == cnp.NPY_VOID else ODD_WIDTH * is_odd / row)
+    listing = is_indexed * (INDEXED.element + share * INDEXED.selected + runs * INDEXED.run)
+    listing += NOT_BOOL * (not value and not _is_mask(job.mask))
+    return _within(job.size, job.size * each + length * listing)
+
+
+cdef inline bint _scatters_across(PyObject* array, PyObject* values) noexcept:
+    """Values for the selected places go in C order, whatever the order of the array."""
+    return _size(values) > 1 and _fastest(<Array*>array) < PyArray_NDIM(<Array*>array) - 1
+
+
+cdef inline bint _is_integer(PyObject* item) noexcept:
+    return PyLong_CheckExact(item) or PyObject_TypeCheck(item, &PyIntegerArrType_Type)
+
+
+cdef Py_ssize_t _sliced_length(PyObject* item, Py_ssize_t length) noexcept:
+    cdef Py_ssize_t start, stop, step
+    cdef PySliceObject* parts = <PySliceObject*>item
+    cdef PyObject** ends = [parts.start, parts.stop, parts.step]
+    for end in ends[:3]:
+        if end != Py_None and not _is_integer(end):
+            return OTHER
+    if PySlice_Unpack(item, &start, &stop, &step) < 0:
+        PyErr_Clear()
+        return OTHER
+    return PySlice_AdjustIndices(length, &start, &stop, step)
+
+
+cdef Py_ssize_t _indexing_saving(PyObject* array, PyObject* key, PyObject* value) noexcept:
+    """For a key of one mask among integers, slices, None and an ellipsis."""
+    cdef bint is_tuple = PyTuple_CheckExact(key)
+    cdef PyObject** items = PySequence_Fast_ITEMS(key) if is_tuple else &key
+    cdef Py_ssize_t count = PySequence_Fast_GET_SIZE(key) if is_tuple else 1, size = 1, length
+    cdef Py_ssize_t ndim = PyArray_NDIM(<Array*>array), spare = ndim, axis = 0, covered
+    cdef PyObject* mask = NULL
+    cdef cnp.npy_intp* lengths = PyArray_DIMS(<Array*>array)
+    cdef int first = 0, skips = 0
+    for item in items[:count]:
+        if _is_mask(item):
+            if mask:
+                return OTHER
+            mask, spare = item, spare - PyArray_NDIM(<Array*>item)
+        elif item != Py_None and item != Py_Ellipsis:
+            spare -= 1
+    if not mask or spare < 0:
+        return OTHER
+    for item in items[:count]:
+        if item == mask or item == Py_Ellipsis:
+            covered = PyArray_NDIM(<Array*>mask) if item == mask else spare
+            first = axis if item == mask else first
+            spare = spare if item == mask else 0
+            size *= PyArray_MultiplyList(lengths + axis, covered)
+            axis += covered
+        elif PySlice_Check(item) or _is_integer(item):
+            length = _sliced_length(item, lengths[axis]) if PySlice_Check(item) else 1
+            if length == OTHER:
+                return OTHER
+            # It may step over elements, or leave short rows.
+            skips += axis == _fastest(<Array*>array) and length < lengths[axis]
+            size, axis = size * length, axis + 1
+        elif item != Py_None:
+            return OTHER
+    size *= PyArray_MultiplyList(lengths + axis, ndim - axis)
+    cdef Masked job = Masked(<Array*>array, mask, size, first, SCATTERED * skips, 0)
+    cdef bint is_part = count > 1 or PyArray_NDIM(<Array*>mask) < ndim
+    if not value:
+        return _saving_under(job, READING_PART if is_part else READING, NULL, is_part)
+    job.awkward += CROSSED * _scatters_across(array, value)
+    return _saving_under(job, WRITING_PART if is_part else WRITING, value, is_part)
+
+
+cdef Py_ssize_t _broadcast_size(PyObject** items, Py_ssize_t count) noexcept:
+    cdef Py_ssize_t longest, back = 0, ndim = 1
+    cdef double size = 1
+    while back < ndim:
+        longest, back = 1, back + 1
+        for item in items[:count]:
+            if PyArray_Check(item) and PyArray_NDIM(<Array*>item) >= back:
+                own = PyArray_NDIM(<Array*>item)
+                longest = max(longest, PyArray_DIMS(<Array*>item)[own - back])
+                ndim = max(ndim, own)
+        size *= longest
+    return _within(size, size)
+
+
+cdef Py_ssize_t _joining_saving(PyObject* pieces, bint is_inner_axis) noexcept:
+    cdef double size = 0, saving = 0, rate
+    cdef PyObject* first = NULL
+    if not PyTuple_CheckExact(pieces) and not PyList_CheckExact(pieces):
+        return OTHER
+    for index in range(PySequence_Fast_GET_SIZE(pieces)):
+        # Without the GIL, another thread may be shortening the list.
+        piece = PySequence_GetItem(pieces, index) if saving > HOPELESS else NULL
+        if not piece:
+            PyErr_Clear()
+            break
+        array, length, saving = <Array*>piece, _size(piece), saving - PIECE
+        if length >= CACHED:
+            first = first if first else Py_NewRef(piece)
+            rate = BULK_BYTE * PyArray_ITEMSIZE(array)
+            if _awkwardness(piece, <Array*>first, True):
+                rate = AWKWARD_PIECE_ELEMENT
+            elif is_inner_axis and PyArray_IS_C_CONTIGUOUS(array):
+                row = PyArray_DIMS(array)[PyArray_NDIM(array) - 1]
+                rate += SHORT_ROW_ELEMENT * (row < SHORT_ROW)
+            rate += RECORD * (PyArray_TYPE(array) == cnp.NPY_VOID)
+            size, saving = size + length, saving + rate * length
+        Py_XDECREF(piece)
+    Py_XDECREF(first)
+    return _within(size, saving)
+
+
+cdef Py_ssize_t _saving(Kind kind, PyObject* first, PyObject** rest, Py_ssize_t count) noexcept:
+    """From a function's first argument and the rest, keywords' values too, or from a method's."""
+    cdef PyObject* second = rest[0] if count else Py_None
+    cdef PyObject* third = rest[1] if count > 1 else Py_None
+    cdef Masked job = Masked(<Array*>first, second, _size(first), 0, 0, 0)
+    if kind == CONCATENATE:
+        return _joining_saving(first, PyLong_CheckExact(second) and PyObject_IsTrue(second))
+    if kind == WHERE and count:
+        size = _broadcast_size(rest - 1, 3) if count == 2 else OTHER
+        if _size(second) < _size(third):
+            second, third = third, second
+        if size < FIXED_COST or job.size < 1:
+            return _within(size, size * CHOSEN_ELEMENT)
+        array = <Array*>(second if _size(second) == size else first)
+        awkward = _awkwardness(second, array, False) + _awkwardness(third, array, True)
+        extra_axes = PyArray_NDIM(array) - PyArray_NDIM(<Array*>first)
+        job = Masked(array, first, size, extra_axes, 0, CHOSEN_ELEMENT + AWKWARD_CHOICE * awkward)
+        return _saving_under(job, CHOOSING, third, False)
+    if job.size < 0:
+        return OTHER
+    if kind == COPYTO:
+        for item in rest[1:max(count, 1)]:
+            if _is_mask(item):
+                job.mask, job.first = item, PyArray_NDIM(job.array) - PyArray_NDIM(<Array*>item)
+                return _saving_under(job, COPYING, second, False)
+        return OTHER
+    if kind == WHERE or kind == NONZERO:
+        job.mask, is_flat = first, PyArray_NDIM(job.array) < 2
+        return _saving_under(job, LISTING if is_flat else UNRAVELLING, NULL, False)
+    if kind == EXTRACT and _size(second) > 0:
+        return _saving_under(Masked(<Array*>second, first, job.size, 0, 0, 0), LISTING, NULL, False)
+    if kind == COMPRESS:
+        # Unless the mask is as long as the array, take it to be over the first axis of its length.
+        for axis in reversed(range(PyArray_NDIM(job.array))):
+            job.first = axis if PyArray_DIMS(job.array)[axis] == _size(second) else job.first
+        return _saving_under(job, LISTING if _size(second) == job.size else TAKING, NULL, False)
+    if kind == PUTMASK or kind == PLACE:
+        job.awkward = CROSSED * (kind == PLACE and _scatters_across(first, third))
+        return _saving_under(job, PLACING if kind == PLACE else PUTTING, third, False)
+    if kind == COUNT_NONZERO and second == Py_None and PyArray_TYPE(job.array) <= cnp.NPY_ULONGLONG:
+        return _within(job.size, BULK_BYTE * job.size * PyArray_ITEMSIZE(job.array))
+    return _within(job.size, job.size)
