@@ -124,6 +124,8 @@ class Library(Allocator):
         if (bits := _device_bits(value)) is not None:
             addresses.append(self._address_of(bits))
             return CudaMask, bits.shape, bits.queue.device, bits.storage.count is None
+        if isinstance(value, np.dtype):
+            return kind, value
         if kind is _Rows:
             signature = self.signature(value.array, addresses)
             return signature and (kind, signature[0][1:], signature[1:])

@@ -67,7 +67,15 @@ class Operation(Dispatcher):
     ) -> None:
         self.key, self.transpose, self.counted = wrapper.__name__, transpose, counted
         self.spelling: Any = spelling
-        names = tuple(inspect.signature(wrapper).parameters)[1:]
+        self.name, self.intercept = name or self.key, intercept
+        parameters = list(inspect.signature(wrapper).parameters.values())[1:]
+        names = tuple([parameter.name for parameter in parameters])
+        # The places and defaults of what a plain call leaves alone.
+        self.options = [
+            (place, own.default)
+            for place, own in enumerate(parameters)
+            if own.kind is own.KEYWORD_ONLY or own.name == "out"
+        ]
         roles = {own: Role[role.upper()] for role in named for own in named[role].split()}
         self.roles = [Role.OUT if own == "out" else roles.get(own, Role.SETTING) for own in names]
         self.data_at, self.compared_at = self.places(*_DATA), self.places(Role.COMPARED)
@@ -77,14 +85,16 @@ class Operation(Dispatcher):
         # The arguments whose memory is read or written.
         self.read_at = self.data_at + self.compared_at + self.masks_at + self.places(Role.OUT)
         self.joins = bool(self.places(Role.PIECES, Role.GAPPED))
-        self.name, self.role_numbers = name or self.key, [int(role) for role in self.roles]
-        self.makes_bits = self.name.startswith("Mask") and not transpose and self.key != "to_bits"
+        # torch.compile cannot trace the comparisons of an IntEnum in every release.
+        self.promoted_at, self.values_at = self.places(Role.PROMOTED), self.places(Role.VALUE)
+        self.sequences_at = self.places(Role.PIECES, Role.GAPPED, Role.SHAPES)
         # Two bounds are the ends of a range.
         self.bounds = (">=", "<=") if len(self.compared_at) > 2 else ()
         # The data with a row for each selected element. Unless it is the first, it may have more.
         has_rows = roles.get(counted) is Role.DATA and "axis" not in names
         self.rows_at = names.index(counted) if has_rows else None
         self.size_at = names.index("size") if "size" in names else None
+        self.dtype_at = names.index("dtype") if "dtype" in names else None
         self._twin: Any = vars(_reference).get(self.key, wrapper)
         casts_to_out = like_numpy and "out" in inspect.signature(self._twin).parameters
         # The interpreter passes positional arguments faster than keywords.

@@ -122,8 +122,10 @@ def test_inputs_and_results_may_change_after_the_forward_call(twin):
 
 
 @on_kernels
-@each_twin
-def test_the_graph_keeps_no_tensor(twin):
+@pytest.mark.parametrize("name", sorted(TWINS.keys() - {"masked_mean_grad"}))
+def test_the_graph_keeps_no_tensor(name):
+    """Torch's own operations differentiate `masked_mean_grad`, and keep the mask and its counts."""
+    twin = TWINS[name]
     inputs = [leaf * 1 for leaf in leaves(twin.inputs())]
     saved, references = [], [weakref.ref(x.untyped_storage()) for x in inputs]
     with torch.autograd.graph.saved_tensors_hooks(saved.append, lambda _: None):
@@ -271,12 +273,37 @@ def test_reductions_have_torchs_dtype(dtype):
     assert out == 1
 
 
+def test_sums_overflow_in_silence_as_in_torch():
+    large, one = torch.full((3,), 3e38), torch.ones((), requires_grad=True)
+    with np.errstate(all="raise"):
+        assert px.masked_sum(large, ROW) == np.inf
+        assert torch.autograd.grad(px.where(ROW, one, large), one, large)[0] == np.inf
+
+
 def test_the_mean_of_nothing_has_no_gradient():
     x = torch.full((2, 3), np.nan, requires_grad=True)
     mean = px.masked_mean(x, torch.zeros(3, dtype=torch.bool), 1)
     mean.sum().backward()
     assert mean.isnan().all()
     assert not x.grad.any()
+
+
+def test_higher_derivatives_of_the_mean_of_nothing_are_zero():
+    x, weights = leaves([torch.ones(2, 3), torch.ones(2)])
+    mask = torch.tensor([[True] * 3, [False] * 3])
+    (first,) = torch.autograd.grad(px.masked_mean(x, mask, 1), x, weights, create_graph=True)
+    assert torch.autograd.grad(first.sum(), weights)[0].tolist() == [1, 0]
+    with torch.autograd.forward_ad.dual_level():
+        mean = px.masked_mean(torch.autograd.forward_ad.make_dual(x, x * 2), mask, 1)
+        assert torch.autograd.forward_ad.unpack_dual(mean).tangent.tolist() == [2, 0]
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.float64, torch.complex64], ids=str)
+def test_the_gradient_of_a_mean_has_xs_precision_whatever_the_dtype(dtype):
+    x = torch.ones(3, requires_grad=True)
+    mean = px.masked_mean(x, torch.ones(3, dtype=torch.bool), dtype=dtype)
+    assert mean.dtype is dtype
+    assert torch.equal(torch.autograd.grad(mean, x, torch.ones_like(mean))[0], x / 3)
 
 
 def test_out_is_refused_where_autograd_would_need_it():

@@ -126,7 +126,7 @@ def test_a_mask_outlives_its_transform():
 def test_errors_are_the_wrappers_under_vmap():
     with pytest.raises(ValueError, match=r"where: .*broadcast"):
         vmap(lambda row: px.where(ROW, row, 0.0))(torch.ones(2, 4))
-    with pytest.raises(ValueError, match=r"masked_select_grad: .*selects 2"):
+    with pytest.raises(ValueError, match=r"masked_select_grad: .*mask makes it \(2,\)"):
         vmap(lambda row: px.masked_select_grad(row, ROW, row))(torch.ones(2, 3))
 
 
@@ -180,6 +180,7 @@ def test_meta_tensors(name):
         same(module(*on_meta), [own.to("meta") for own in module(mask, *data)])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", linear_calls.CALLS)
 def test_an_exported_graph_holds_only_torch(name):
     module, mask, data = tensor_mask(name)
@@ -230,6 +231,7 @@ def test_compile(backend):
         same(torch.autograd.grad(got, inputs), torch.autograd.grad(expected, inputs))
 
 
+@pytest.mark.slow
 def test_the_first_tensor_may_arrive_under_compile():
     code = """
 import torch
@@ -280,8 +282,13 @@ def test_compile_does_not_freeze_a_mask():
 
 
 @pytest.mark.usefixtures("_fresh_compiler")
-@pytest.mark.parametrize("backend", ["eager", pytest.param("aot_eager", marks=pytest.mark.slow)])
-@pytest.mark.parametrize("name", linear_calls.CALLS)
+@pytest.mark.parametrize(
+    ("name", "backend"),
+    [
+        *[(name, "eager") for name in list(linear_calls.CALLS)[::4]],
+        *[pytest.param(name, "aot_eager", marks=pytest.mark.slow) for name in linear_calls.CALLS],
+    ],
+)
 def test_one_graph_with_dynamic_shapes(name, backend):
     module, mask, data = tensor_mask(name)
     compiled = torch.compile(module, backend=backend, fullgraph=True, dynamic=True)

@@ -15,6 +15,7 @@ import pxops as px
 
 torch = pytest.importorskip("torch")
 
+from torch_calls import array, tensor  # noqa: E402
 from torch_twins import way  # noqa: E402, F401
 
 # ruff: noqa: F811
@@ -29,23 +30,6 @@ REAL = [dtype for dtype in DTYPES if not dtype.is_complex]
 MASK = torch.tensor([True, False, True])
 
 
-def tensor(array):
-    """The same values under the same strides."""
-    memory, offset = cases.storage(array)
-    dtype = getattr(torch, array.dtype.name)
-    if array.size == 0:
-        return torch.empty(array.shape, dtype=dtype)
-    strides = [stride // array.itemsize for stride in array.strides]
-    whole = torch.from_numpy(memory).view(dtype)
-    return whole.as_strided(array.shape, strides, offset // array.itemsize)
-
-
-def array(result):
-    if result.dtype is torch.bfloat16:
-        return result.view(torch.int16).numpy().view(cases.BFLOAT16[0])
-    return result.numpy()
-
-
 def check(got, case):
     on_host = case.name.startswith("Mask") and "compress" not in case.name
     adapted.check(got, case, np.asarray if on_host else array, is_torch=True)
@@ -58,7 +42,7 @@ def same(got, expected):
 @pytest.mark.parametrize("dtype", cases.NUMBERS, ids=str)
 def test_every_function_gives_the_reference_bits(dtype, monkeypatch, way):
     monkeypatch.setenv("PXOPS_STRICT", "1")
-    if way == "twins" and dtype.kind == "u" and dtype.itemsize > 1:
+    if way == "spelled" and dtype.kind == "u" and dtype.itemsize > 1:
         pytest.skip("torch has few operations for this dtype")
     shapes = cases.SHAPES[cases.NUMBERS.index(dtype) % 4 :]
     for case in cases.sweep([dtype], cases.COMMON_LAYOUTS, shapes):
@@ -298,11 +282,11 @@ def test_the_wrappers_errors_come_through():
         px.where_grad(MASK, x, x, x, out=[x])
 
 
-def test_wrong_shapes_and_axes_raise_as_for_arrays(way):
+def test_wrong_shapes_and_axes_raise_as_for_arrays():
     for kind, words, case in mistakes.SHAPES + mistakes.AXES:
         with pytest.raises(kind) as caught:
             case.run(tensor)
-        assert all(word in str(caught.value) for word in words), case
+        assert all(word in str(caught.value) for word in words), (case, caught.value)
 
 
 def stores(x, value):

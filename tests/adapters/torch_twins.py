@@ -7,17 +7,17 @@ import torch
 
 import pxops as px
 from pxops._adapters import _torch
-from pxops._adapters._torch import _small
+from pxops._adapters._torch import _spellings
 
 
-@pytest.fixture(params=["small", "kernels", "twins"])
+@pytest.fixture(params=["small", "kernels", "spelled"])
 def way(request, monkeypatch):
     """Make calls of any size take one of the adapter's three ways, where they can."""
     if request.param != "small":
-        monkeypatch.setattr(_small, "LIMITS", {})
-    if request.param == "twins":
-        # A Mask is still packed, so that NumPy can look at it.
-        monkeypatch.setattr(_torch, "_is_torchs", lambda operation, *_: not operation.makes_bits)
+        monkeypatch.setattr(_torch, "_trial", lambda *_: None)
+    for spelling in _spellings.SPELLINGS.values() if request.param == "spelled" else ():
+        if spelling.function is not _spellings.pack:
+            monkeypatch.setattr(spelling, "prefers_torch", lambda *_: True)
     return request.param
 
 

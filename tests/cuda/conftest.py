@@ -10,7 +10,7 @@ import pytest
 def _on_kernels(request, monkeypatch):
     """Small tensors would go to torch's own operations. A test's `way` makes its own choice."""
     if "way" not in request.fixturenames and find_spec("torch"):
-        monkeypatch.setattr("pxops._adapters._torch._small.LIMITS", {})
+        monkeypatch.setattr("pxops._adapters._torch._trial", lambda *_: None)
 
 
 @pytest.fixture(params=[gpus.CuPy, gpus.Torch], ids=["cupy", "torch"])

@@ -28,9 +28,10 @@ FUNCTIONS = {
 
 @pytest.fixture(params=["small", "wide", "kernels"])
 def way(request, torch_gpu, monkeypatch):
-    if request.param != "small":
-        name, value = ("WIDE_ROWS", 0) if request.param == "wide" else ("LIMITS", {})
-        monkeypatch.setattr(f"pxops._adapters._torch._small.{name}", value)
+    if request.param == "wide":
+        monkeypatch.setattr("pxops._adapters._torch._cuda.WIDE_ROWS", 0)
+    elif request.param == "kernels":
+        monkeypatch.setattr("pxops._adapters._torch._trial", lambda *_: None)
 
 
 @pytest.fixture

@@ -1,80 +1,100 @@
-"""Torch tensors: promote as torch does, and choose between the kernels and torch's operations."""
-
-# mypy: allow-untyped-calls
+"""Torch tensors: choose between the kernels and a function's spelling in torch's operations."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from contextlib import suppress
+import warnings
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
+from torch.jit._trace import TracerWarning
 
+from pxops._adapters._bfloat16 import stored_as
 from pxops._adapters._linear import keep_shapes
-from pxops._adapters._torch import _cpu, _kernels, _small, _twins
-from pxops._adapters._torch._checks import validate
-from pxops._adapters._torch._compile import by_twin, delivered, device_of
-from pxops._adapters._torch._dtypes import aligned, comparable, operand, torch_dtype
+from pxops._adapters._torch import _kernels, _spelled
+from pxops._adapters._torch import _state as state
+from pxops._adapters._torch._checks import Context
+from pxops._adapters._torch._dtypes import NUMBERS, TO_NUMPY, aligned, comparable
 from pxops._adapters._torch._masks import TensorBits
-from pxops._adapters._torch._state import (
-    PLAIN_TYPES,
-    eager,
-    has_memory,
-    is_jit_tracing,
-    is_traced,
-    is_tracked,
-)
+from pxops._adapters._torch._spellings import SPELLINGS, Spelling
 from pxops._ops import Mask
 from pxops._ops._declare import Operation
-from pxops._rules import Call, MaskBase, Role, as_array, listed
+from pxops._rules import MaskBase, listed
 
-# For integers, NumPy's dtype of these is not torch's. True marks a mean.
-_REDUCTIONS = {"masked_sum": False, "masked_mean": True, "masked_mean_grad": True}
+# The wrappers word these better, or the kernels can do what torch cannot.
+_DECLINED = (RuntimeError, TypeError, ValueError, IndexError, AttributeError, OverflowError)
 
 
-@eager
+@state.eager
 def run(operation: Operation, arguments: list[Any]) -> Any:
-    if (result := _small.run(operation, arguments)) is not None:
-        return result
-    name = operation.name
+    spelling, is_traced = SPELLINGS[operation.key], state.is_traced()
+    if spelling.cpu and not is_traced and (call := _trial(operation, spelling, arguments)):
+        try:
+            return spelling.function(call, *arguments)
+        except _DECLINED:
+            pass
+    call = Context(operation.name)
     if operation.gives_view(arguments):
         # Views are torch's own, so that autograd follows writes through them.
-        with suppress(RuntimeError, TypeError, ValueError, IndexError):
-            return getattr(_twins, operation.key)(*arguments)
-        return _by_twin(operation, arguments, arguments[:1])
-    keep_shapes(operation, arguments, Tensor)
-    tensors, on_gpu = _tensors(name, operation, arguments)
-    is_abstract = not all(map(has_memory, tensors)) or is_traced(tensors)
-    if operation.compared_at and (bits := _compare_apart(operation, arguments)) is not None:
-        return bits
+        return spelling.function(call, *arguments)
+    tensors, on_gpu = _tensors(operation, arguments)
     out = arguments[operation.out_at] if operation.out_at >= 0 else None
-    is_recorded_write = out is not None and _is_recorded_write(operation, arguments, out)
-    aligned(operation, arguments)
-    data = operation.data_of(arguments)
-    if is_abstract or _is_torchs(operation, arguments, data, out):
-        return _by_twin(operation, arguments, tensors)
-    for place in operation.masks_at:
-        if isinstance(mask := arguments[place], MaskBase) and type(mask._bits) is TensorBits:
-            arguments[place] = _kernels.packed(mask._bits)
-    if out is not None and not is_recorded_write and operation.key not in _REDUCTIONS:
+    is_direct = out is not None and _can_write(operation, arguments, out)
+    dtype = aligned(call, operation, arguments)
+    if is_traced or not all(type(a) in state.PLAIN_TYPES and state.has_memory(a) for a in tensors):
+        return _by_spelling(operation, arguments, tensors, dtype)
+    is_recorded = operation.transpose is not None and state.is_tracked(operation.data_of(arguments))
+    is_apart = operation.compared_at and (dtype := _compared_as(call, operation, arguments)) is None
+    if is_apart or spelling.prefers_torch(is_recorded, *arguments):
+        return _by_spelling(operation, arguments, tensors, dtype)
+    _for_kernels(operation, arguments, dtype)
+    if is_direct:
         return _kernels.write(operation, arguments, on_gpu)
     if out is not None:
         arguments[operation.out_at] = None
-    if operation.transpose is None or not is_tracked(data):
-        result = _kernels.compute(operation, arguments, on_gpu)
-    elif operation.places(Role.PROMOTED) and (order := _memory_order(arguments)):
-        result = _in_order(operation, arguments, order)
-    else:
-        result = _kernels.record(operation, arguments, data, on_gpu)
-    if operation.key in _REDUCTIONS:
-        dtype = operand(name, "x", data[0])[1]
-        result = result.to(_twins.reduced_dtype(dtype, _REDUCTIONS[operation.key]))
-    return result if out is None else delivered(name, result, out)
+    result = (_kernels.record if is_recorded else _kernels.compute)(operation, arguments, on_gpu)
+    return result if out is None else _spelled.delivered(call, result, out)
 
 
-def _tensors(function: str, operation: Operation, arguments: list[Any]) -> tuple[list[Any], bool]:
+def _trial(operation: Operation, spelling: Spelling, arguments: list[Any]) -> Context | None:
+    """Its context, for a call that needs no conversion and would end before a kernel started."""
+    for place, default in operation.options:
+        if arguments[place] is not default:
+            return None
+    first, size, is_tracked = None, 0, False
+    for item in operation.data_of(arguments):
+        if type(item) in state.PLAIN_TYPES:
+            if first is None:
+                first = item
+            elif item.dtype is not first.dtype:
+                return None
+            size = size + item.numel() if operation.joins else max(size, item.numel())
+            is_tracked = is_tracked or item.requires_grad
+        elif type(item) is not float and type(item) is not int and type(item) is not bool:
+            return None
+    mask: Any = None if operation.mask_at is None else arguments[operation.mask_at]
+    if type(mask) is Tensor:
+        first, size = mask if first is None else first, max(size, mask.numel())
+    elif isinstance(mask, MaskBase):
+        size = max(size, mask._bits.size)
+    elif operation.mask_at is not None:
+        return None
+    if first is None or first.dtype not in TO_NUMPY:
+        return None
+    on_gpu, is_tracked = first.is_cuda, is_tracked and torch.is_grad_enabled()
+    if not (on_gpu or first.is_cpu) or first.layout is not torch.strided or first.is_nested:
+        return None
+    if not 0 < size < (call := spelling.trials[on_gpu][is_tracked]).limit:
+        is_claimed = size and operation.joins and spelling.prefers_torch(is_tracked, *arguments)
+        return call if is_claimed else None
+    # A captured graph costs the host nothing, and must not wait for `nonzero`.
+    may_wait = on_gpu and (operation.counted or spelling.makes_bits)
+    return None if may_wait and torch.cuda.is_current_stream_capturing() else call
+
+
+def _tensors(operation: Operation, arguments: list[Any]) -> tuple[list[Any], bool]:
     """Those that are read or written, and whether any of them, or a Mask, is on a GPU."""
     tensors, on_gpu = [], False
     for place in operation.read_at:
@@ -86,121 +106,63 @@ def _tensors(function: str, operation: Operation, arguments: list[Any]) -> tuple
                 item = item._bits.held[0]
             if isinstance(item, Tensor):
                 if item.layout is not torch.strided or item.is_nested:
-                    raise TypeError(f"{function}: Sparse and nested tensors are not supported")
+                    raise TypeError(f"{operation.name}: Sparse and nested tensors are unsupported")
                 tensors.append(item)
                 on_gpu = on_gpu or item.is_cuda
     return tensors, on_gpu
 
 
-def _is_recorded_write(operation: Operation, arguments: list[Any], out: Any) -> bool:
-    """Whether autograd has to see the write. As in torch, only one in place can be seen."""
-    given, data = listed(out), operation.data_of(arguments)
-    if not torch.is_inference_mode_enabled() and any(
-        isinstance(target, Tensor) and target.is_inference() for target in given
-    ):
+def _can_write(operation: Operation, arguments: list[Any], out: Any) -> bool:
+    """Whether a kernel may: autograd need not see it, and no negation or conjugation is pending."""
+    targets = [target for target in listed(out) if isinstance(target, Tensor)]
+    if not torch.is_inference_mode_enabled() and any(a.is_inference() for a in targets):
         raise RuntimeError(f"{operation.name}: out is an inference tensor, outside inference mode")
-    if not is_tracked([*data, *given]):
-        return False
-    is_in_place = not operation.joins and any(out is item for item in data)
-    if not (is_in_place and isinstance(out, Tensor)) or (out.is_leaf and out.requires_grad):
-        raise RuntimeError(
-            f"{operation.name}: out= does not support automatic differentiation, unless out is an "
-            "input that is not a leaf; drop out=, or use torch.no_grad()"
-        )
-    return True
+    is_recorded = _spelled.is_recorded_write(operation, arguments)
+    return not (is_recorded or any(a.is_conj() or a.is_neg() for a in targets))
 
 
-def _is_torchs(operation: Operation, arguments: list[Any], data: Sequence[Any], out: Any) -> bool:
-    """Whether only torch's own operations give the result's type, shape, layout or views."""
-    for item in data if out is None and operation.transpose else ():
-        if type(item) not in PLAIN_TYPES and isinstance(item, Tensor):
-            return True
-    if not operation.joins or "dtype" not in operation.names:
-        return False
-    if len({len(piece.shape) for piece in data}) > 1 and any(a.shape == (0,) for a in data):
-        return True
-    return out is None and (
-        (type(arguments[1]) is int and arguments[1] == 0 and is_tracked(data))
-        or not all(
-            a.is_contiguous() if isinstance(a, Tensor) else a.flags.c_contiguous for a in data
-        )
-    )
-
-
-def _by_twin(operation: Operation, arguments: list[Any], tensors: list[Tensor]) -> Any:
-    name = operation.name
+def _by_spelling(operation: Operation, arguments: list[Any], tensors: Any, dtype: Any) -> Any:
     for place in operation.masks_at:
         mask = arguments[place]
         if isinstance(mask, MaskBase) and mask._bits.adapter is not None:
             bits = mask._bits
-            mask = bits.tensors()[0] if type(bits) is TensorBits else _kernels.Unpacked.apply(mask)
+            mask = bits.tensors()[0] if type(bits) is TensorBits else _kernels.unpacked(mask)
             tensors = [*tensors, mask]
         elif not isinstance(mask, Tensor):
             mask = np.asarray(mask if isinstance(mask, MaskBase) else Mask(mask))
-        elif operation.transpose and torch.is_grad_enabled() and not is_jit_tracing():
-            # Autograd may keep it, and the caller may change it.
-            mask = mask.clone()
         arguments[place] = mask
-    for place in operation.data_at:
-        if operation.roles[place] is Role.DATA and not isinstance(arguments[place], Tensor):
-            arguments[place] = as_array(Call(name), operation.names[place], arguments[place])
-    validate(operation, arguments, may_count=not torch.compiler.is_compiling())
-    device = device_of(tensors)
-    for place in operation.read_at:
-        if place != operation.out_at:
-            items = [_on(name, operation.names[place], a, device) for a in listed(arguments[place])]
-            arguments[place] = items if operation.roles[place] >= Role.PIECES else items[0]
-    if "dtype" in operation.names and arguments[at := operation.names.index("dtype")] is not None:
-        arguments[at] = torch_dtype(name, "the result", arguments[at])
-    result = by_twin(operation, arguments, device)
-    return TensorBits(result) if operation.makes_bits else result
+    # In TorchScript's trace lengths are tensors, and a check of them is meant to stay out of it.
+    quiet = warnings.catch_warnings(action="ignore", category=TracerWarning)
+    is_jit, is_recorded = state.is_jit_tracing(), operation.transpose and torch.is_grad_enabled()
+    call = Context(operation.name, keeps_mask=bool(is_recorded and not is_jit))
+    with quiet if is_jit else nullcontext():
+        result = _spelled.run(call, operation, arguments, tensors, dtype)
+    if not SPELLINGS[operation.key].makes_bits:
+        return result
+    is_plain = result.is_cpu and state.is_concrete(result)
+    return Mask(result.as_subclass(Tensor))._bits if is_plain else TensorBits(result)
 
 
-def _on(function: str, name: str, value: Any, device: torch.device) -> Any:
-    """An array as a tensor. Only a scalar moves to another device."""
-    if isinstance(value, np.ndarray):
-        value = _cpu.wrapped(function, np.array(value, order="K"))
-        value = value.to(device) if device.type == "meta" else value
-    if isinstance(value, Tensor) and value.device != device and (value.ndim or not value.is_cpu):
-        place = "the host" if value.is_cpu else value.device
-        raise TypeError(f"{function}: {name} is on {place}, and other arguments are on {device}")
-    return value
-
-
-def _compare_apart(operation: Operation, arguments: list[Any]) -> Any:
-    """Align the sides of a comparison. Bounds that promote x differently are compared here."""
-    name, (x_at, *bounds_at) = operation.name, operation.compared_at
-    pairs = [
-        comparable(name, arguments[x_at], operation.names[at], arguments[at]) for at in bounds_at
-    ]
-    if pairs[0][0].dtype != pairs[-1][0].dtype:
-        first, second = (
-            Mask.compare(x, operator, bound)
-            for (x, bound), operator in zip(pairs, operation.bounds, strict=True)
-        )
-        return (first & second)._bits
-    for place, (x, bound) in zip(bounds_at, pairs, strict=True):
-        arguments[x_at], arguments[place] = x, bound
-    return None
-
-
-def _memory_order(arguments: list[Any]) -> list[int] | None:
-    """The axes of the first whole operand from its longest step on, unless that is C order."""
-    if not all(isinstance(a, Tensor) or not getattr(a, "shape", 0) for a in arguments):
+def _compared_as(call: Context, operation: Operation, arguments: list[Any]) -> Any:
+    """Align the sides of a comparison and return their dtype, unless its bounds differ in that."""
+    x_at, *bounds_at = operation.compared_at
+    found = [comparable(call, arguments[x_at], operation.names[a], arguments[a]) for a in bounds_at]
+    if found[0][1] is not found[-1][1]:
         return None
-    tensors = [a for a in arguments if isinstance(a, Tensor)]
-    model = max(tensors, key=lambda a: (a.ndim, 0 not in a.stride(), a.numel()))
-    order = sorted(range(model.ndim), key=lambda axis: -model.stride()[axis])
-    return None if model.is_contiguous() or 0 in model.stride() or order == sorted(order) else order
+    for place, (pair, _) in zip(bounds_at, found, strict=True):
+        arguments[x_at], arguments[place] = pair
+    return found[0][1]
 
 
-def _in_order(operation: Operation, arguments: list[Any], order: list[int]) -> Any:
-    """Both passes run along the memory, so that the result and the gradients keep its layout."""
-    validate(operation, arguments)
-    turned = [
-        a[(None,) * (len(order) - a.ndim)].permute(order) if isinstance(a, Tensor) and a.ndim else a
-        for a in arguments
-    ]
-    on_gpu = any(isinstance(a, Tensor) and a.is_cuda for a in turned)
-    result = _kernels.record(operation, turned, operation.data_of(turned), on_gpu)
-    return result.permute([order.index(axis) for axis in range(len(order))])
+def _for_kernels(operation: Operation, arguments: list[Any], dtype: Any) -> None:
+    keep_shapes(operation, arguments, Tensor)
+    for place in operation.masks_at:
+        if isinstance(mask := arguments[place], MaskBase) and type(mask._bits) is TensorBits:
+            arguments[place] = _kernels.packed(mask._bits)
+    if (at := operation.dtype_at) is not None:
+        arguments[at] = TO_NUMPY.get(SPELLINGS[operation.key].dtype(dtype, arguments[at]))
+    places = operation.data_at or operation.compared_at
+    numbers = [place for place in places if type(arguments[place]) in NUMBERS]
+    # NumPy knows no bfloat16, and gives numbers alone another dtype.
+    for place in numbers if dtype is torch.bfloat16 or len(numbers) == len(places) else ():
+        arguments[place] = stored_as(operation.call, "", arguments[place], TO_NUMPY[dtype])

@@ -1,89 +1,135 @@
-"""A wrapper's errors for a call that torch's own operations will do.
+"""The wrappers' checks for the spellings, in Python that a compiler traces and then folds away.
 
-Errors come before the first write, so the wrapper runs on arrays without memory until it would
-write, or needs a count that is not known.
+A length may be symbolic, so it enters a message only once the call has failed. A check of values
+goes into the graph.
 """
 
 from __future__ import annotations
 
-from contextlib import suppress
-from math import prod
-from typing import Any, NoReturn
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any
 
-import numpy as np
+import torch
+from numpy.exceptions import AxisError
 from torch import Tensor
 
-from pxops._adapters._torch._dtypes import numpy_dtype, torch_dtype
-from pxops._adapters._torch._state import has_memory
-from pxops._ops._declare import Operation
-from pxops._rules import Call, NoKernel, PackedMask, Role, view
-
-# Of the functions that count, those with an argument whose length has to fit.
-_COUNTED = ("_grad", "masked_scatter", "compress", "decompress_rows")
+from pxops._adapters._torch._state import is_jit_tracing, is_transformed, surely, values_of
 
 
-class _Enough(Exception):
-    """Nothing more can be checked."""
+class Context:
+    """What a spelling knows of its call.
+
+    A trial is an eager call on plain tensors of fewer than `limit` elements. The kernels take it
+    over if the spelling raises, so it may skip the checks that torch makes itself, and declines
+    with NotImplementedError. With `keeps_mask`, autograd may keep a mask that the caller changes.
+    """
+
+    def __init__(self, name: str, keeps_mask: bool = False, limit: float = 0) -> None:
+        self.name, self.keeps_mask, self.limit, self.is_trial = name, keeps_mask, limit, limit > 0
 
 
-class _Bits(PackedMask):
-    def __init__(self, shape: Any, truth: Any) -> None:
-        super().__init__(shape, "torch")
-        self.truth = truth
-
-    @property
-    def count(self) -> int:
-        return _stop() if self.truth is None else int((self.truth != 0).sum())
+def that(call: Context, holds: Any, words: str, *details: Any, kind: type = ValueError) -> None:
+    """Else an error, with the details formatted into its words. A tuple is a shape."""
+    if not holds:
+        raise kind(f"{call.name}: " + words.format(*[_shown(detail) for detail in details]))
 
 
-class _Backend:
-    def __init__(self, truth: Any) -> None:
-        self.truth = truth
-
-    def pack(self, condition: Any, is_whole: bool = False) -> _Bits:
-        return _Bits(condition.shape, self.truth)
-
-    def resize(self, bits: _Bits, shape: Any) -> _Bits:
-        return _Bits(shape, None if self.truth is None else self.truth[: prod(shape)])
-
-    def prefault(self, array: Any) -> None:
-        """The result is never touched, so it takes no memory."""
-
-    def __getattr__(self, kernel: str) -> Any:
-        return _stop
+def _shown(detail: Any) -> str:
+    return str(tuple(map(operator.index, detail)) if isinstance(detail, tuple) else detail)
 
 
-def _stop(*arguments: Any) -> NoReturn:
-    raise _Enough
-
-
-def validate(operation: Operation, arguments: list[Any], may_count: bool = False) -> None:
-    """Masks are tensors or arrays here. But for a join's, `out` is left to `delivered`."""
-    name, truth = operation.name, None
-    if may_count and operation.counted and operation.key.endswith(_COUNTED):
-        mask = arguments[operation.masks_at[0]]
-        truth = mask if not isinstance(mask, Tensor) or has_memory(mask) else None
-    with suppress(_Enough, NoKernel, MemoryError):
-        operands: list[Any] = [
-            None if role is Role.OUT else _stand_in(name, value)
-            for role, value in zip(operation.roles, arguments, strict=True)
-        ]
-        if operation.joins and (out := arguments[operation.out_at]) is not None:
-            operands[operation.out_at] = np.empty_like(_stand_in(name, out))
-        if operation.key == "concatenate" and operands[1] is not None:
-            # As torch does, for a cache that starts as `torch.tensor([])`.
-            operands[0] = tuple([a for a in operands[0] if a.shape != (0,)]) or operands[0]
-        operation.wrapper(Call(name, _Backend(truth)), *operands)
-
-
-def _stand_in(function: str, value: Any) -> Any:
-    if type(value) is tuple:
-        return tuple([_stand_in(function, item) for item in value])
-    shape = getattr(value, "shape", ())
-    if type(value).__name__.startswith("Sym") or any(type(n) is not int for n in shape):
-        # Reading a symbolic length would freeze it.
-        raise _Enough
-    if not isinstance(value, (Tensor, np.ndarray)):
+def integer(call: Context, name: str, value: Any) -> Any:
+    if type(value) in (int, torch.SymInt) or (isinstance(value, Tensor) and is_jit_tracing()):
         return value
-    dtype = numpy_dtype(torch_dtype(function, "a tensor", value.dtype))
-    return view(np.zeros((), dtype), tuple(shape), (0,) * len(shape))
+    if not hasattr(value, "__index__"):
+        raise TypeError(f"{call.name}: {name} must be an integer, got {type(value).__name__}")
+    return operator.index(value)
+
+
+def axis(call: Context, value: Any, ndim: int, name: str = "axis") -> int:
+    index = operator.index(integer(call, name, value))
+    # The compiler cannot make an AxisError. It raises one when it falls back on eager mode.
+    kind = IndexError if torch.compiler.is_dynamo_compiling() else AxisError
+    words = "axis {} is out of bounds for array of dimension {}"
+    that(call, -ndim <= index < ndim, words, index, ndim, kind=kind)
+    return index % ndim
+
+
+def axes(call: Context, value: Any, ndim: int) -> list[int]:
+    if value is None:
+        return list(range(ndim))
+    if not isinstance(value, Sequence) and not getattr(value, "ndim", 0):
+        # NumPy's reductions let a 0-d array have one axis.
+        return [axis(call, value, ndim or 1)][:ndim]
+    found = [axis(call, each, ndim) for each in value]
+    that(call, len(set(found)) == len(found), "duplicate value in 'axis' {}", found)
+    return sorted(found)
+
+
+def size(call: Context, value: Any) -> Any:
+    length = integer(call, "size", value)
+    that(call, not surely(length < 0), "size must not be negative, got {}", length)
+    return length
+
+
+def needs(call: Context, value: Any, results: int) -> Any:
+    value = [True] * results if value is None else value
+    is_sequence = not isinstance(value, (str, int)) and hasattr(value, "__len__")
+    that(call, is_sequence, "needs must be a sequence of bools, got {}", value, kind=TypeError)
+    that(call, len(value) == results, "needs has {} entries for {} results", len(value), results)
+    return value
+
+
+def same(own: Any, expected: Any) -> bool:
+    """Of shapes. Lengths that depend on data are left for the graph to compare."""
+    if len(own) != len(expected) or any(surely(n != expected[at]) for at, n in enumerate(own)):
+        return False
+    for at, length in enumerate(own if torch.compiler.is_compiling() else ()):
+        torch._check(length == expected[at])
+    return True
+
+
+def shape(call: Context, name: str, value: Tensor, expected: Any) -> None:
+    words = "{} has the wrong shape: {}, expected {}"
+    that(call, same(value.shape, expected), words, name, value.shape, tuple(expected))
+
+
+def broadcast(call: Context, names: str, *shapes: Any) -> Any:
+    """The common shape. `names` has a word for each."""
+    common, words = [], "could not broadcast together " + names.replace(" ", " {}, ") + " {}"
+    for back in range(max([len(own) for own in shapes]), 0, -1):
+        lengths = [own[-back] for own in shapes if len(own) >= back]
+        long = [length for length in lengths if not surely(length == 1)] or lengths
+        that(call, not any(surely(length != long[0]) for length in long[1:]), words, *shapes)
+        common.append(long[0])
+    return tuple(common)
+
+
+def broadcast_to(call: Context, name: str, own: Any, whole: Any) -> None:
+    pairs = [
+        (n, whole[at - len(own)]) for at, n in enumerate(own if len(own) <= len(whole) else ())
+    ]
+    fits = len(pairs) == len(own) and not any(surely(n != 1) and surely(n != m) for n, m in pairs)
+    that(call, fits, "could not broadcast {} from shape {} to {}", name, own, whole)
+
+
+def values(
+    call: Context, holds: Tensor, kind: type, words: str, details: Callable[[], str] = str
+) -> None:
+    """A graph makes this check when it runs, and raises a RuntimeError."""
+    if (seen := values_of(holds)) is None:
+        whole = torch._is_all_true(holds) if is_transformed() else holds.all()
+        torch._assert_async(whole, f"{call.name}: {words}")
+    elif not seen.all():
+        raise kind(f"{call.name}: {words}{details()}")
+
+
+def count(call: Context, name: str, own: Any, mask: Tensor, relation: Any, at: int = 0) -> None:
+    """An argument of shape `own` suits the mask if `relation(the mask's count, own[at])` holds."""
+
+    def details() -> str:
+        fitting = *own[:at], torch.func.debug_unwrap(mask.sum()).max(), *own[at + 1 :]
+        return f": its shape is {_shown(own)}, and the mask makes it {_shown(fitting)}"
+
+    values(call, relation(mask.sum(), own[at]), ValueError, f"{name} does not fit", details)

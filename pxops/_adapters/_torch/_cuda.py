@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from functools import cache, lru_cache
 from typing import Any
 
@@ -9,13 +10,15 @@ import numpy as np
 import torch
 
 from pxops._adapters._gpu import Library, Memory
-from pxops._adapters._torch._cpu import unwrapped
-from pxops._adapters._torch._dtypes import numpy_dtype, torch_dtype
+from pxops._adapters._torch._dtypes import TO_NUMPY, torch_dtype, unwrapped
 from pxops._adapters._torch._state import current_stream
 from pxops._backend import DType, Shape
 from pxops._cuda._compiler import VECTOR
 from pxops._cuda._queue import Maker
 from pxops._rules import c_strides
+
+# From so many elements on, a GPU gains more from `WideRows` than its Python costs.
+WIDE_ROWS = 80 << 20
 
 
 class _Torch(Library):
@@ -26,7 +29,7 @@ class _Torch(Library):
         return array.get_device() if array.is_cuda else -1
 
     def memory(self, function: str, array: torch.Tensor) -> Memory | np.ndarray[Any, Any]:
-        dtype = numpy_dtype(torch_dtype(function, "a tensor", array.dtype))
+        dtype = TO_NUMPY[torch_dtype(function, "a tensor", array.dtype)]
         if not array.is_cuda:
             # The wrappers take a scalar, read a gradient argument's shape, and refuse the rest.
             if array.ndim:
@@ -84,6 +87,32 @@ def _c_steps(shape: Shape) -> Shape:
 
 class OutOfMemoryError(torch.OutOfMemoryError, MemoryError):
     """What torch's users catch, and what pxops raises everywhere else."""
+
+
+def are_wide(rows: torch.Tensor, length: int) -> bool:
+    return rows.is_cuda and length * rows.shape[1:].numel() >= WIDE_ROWS
+
+
+class WideRows(torch.autograd.Function):
+    """Rows taken at `index`, or put there among `length` rows of zeros. Each undoes the other.
+
+    Torch's own gradient adds atomically, and it puts one element with each thread, however narrow.
+    """
+
+    @staticmethod
+    def forward(ctx: Any, rows: torch.Tensor, index: torch.Tensor, length: int | None) -> Any:
+        ctx.transposed = index, rows.shape[0] if length is None else None
+        if length is None:
+            return rows.index_select(0, index).contiguous()
+        result = target = rows.new_zeros((length, *rows.shape[1:]))
+        with suppress(RuntimeError, IndexError):
+            target, rows = [a.flatten(1).view(torch.complex128) for a in (result, rows)]
+        target.index_put_((index,), rows)
+        return result
+
+    @staticmethod
+    def backward(ctx: Any, grad: torch.Tensor) -> Any:
+        return WideRows.apply(grad, *ctx.transposed), None, None
 
 
 run = _Torch().run

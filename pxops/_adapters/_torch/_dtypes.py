@@ -1,231 +1,336 @@
-"""Torch's promotion and casts, applied before the wrappers could apply NumPy's.
+"""Tensors as arrays and back, and torch's promotion and casts, for kernels and spellings alike.
 
-NumPy takes RAW_BFLOAT16 for a record of one integer, so no conversion to or from it may be left
-to the wrappers.
+Compilers trace the casts. NumPy takes RAW_BFLOAT16 for a record of one integer, so no conversion to
+or from it may be left to the wrappers.
 """
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from contextlib import suppress
 from functools import reduce
+from math import copysign, frexp, inf
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 import torch
+from torch import Tensor
+from torch.utils.dlpack import to_dlpack  # type: ignore[attr-defined]
 
 from pxops._adapters._bfloat16 import stored_as, warn_of_overflow
-from pxops._adapters._torch._state import has_memory, is_traced, is_tracked
+from pxops._adapters._torch import _checks as check
+from pxops._adapters._torch._checks import Context
+from pxops._adapters._torch._state import PLAIN_TYPES, is_concrete, is_tracked
 from pxops._backend import DType
 from pxops._ops._declare import Operation
-from pxops._rules import RAW_BFLOAT16, Call, Role, as_array, is_bfloat16, is_number, source_of
+from pxops._rules import RAW_BFLOAT16, Call, as_array, compact, is_bfloat16
 
 _NAMES = (
     *("bool", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64"),
     *("float16", "float32", "float64", "complex64", "complex128"),
 )
-_TO_NUMPY = {getattr(torch, name): np.dtype(name) for name in _NAMES}
-_TO_NUMPY[torch.bfloat16] = RAW_BFLOAT16
-_TO_TORCH: dict[DType, torch.dtype] = {numpy: own for own, numpy in _TO_NUMPY.items()}
-DTYPES = frozenset(_TO_NUMPY)
-_SHARED_FLOATS = frozenset({torch.float32, torch.float64})
-_HALVES = frozenset({torch.float16, torch.bfloat16})
+TO_NUMPY = {getattr(torch, name): np.dtype(name) for name in _NAMES}
+TO_NUMPY[torch.bfloat16] = RAW_BFLOAT16
+_TO_TORCH: dict[DType, torch.dtype] = {numpy: own for own, numpy in TO_NUMPY.items()}
+NUMBERS = (bool, int, float, complex, torch.SymInt, torch.SymFloat)
 
 
-def torch_dtype(function: str, name: str, dtype: DType | torch.dtype) -> torch.dtype:
+def is_exact(dtype: torch.dtype) -> bool:
+    return not (dtype.is_floating_point or dtype.is_complex)
+
+
+RANGES = {
+    dtype: (info.min, info.max)
+    for dtype in TO_NUMPY.keys() - {torch.bool}
+    for info in [torch.iinfo(dtype) if is_exact(dtype) else torch.finfo(dtype)]
+}
+
+
+def find_dtype(dtype: Any) -> torch.dtype | None:
     if isinstance(dtype, torch.dtype):
-        found = dtype if dtype in _TO_NUMPY else None
-    elif (found := _TO_TORCH.get(dtype)) is None:
-        found = torch.bfloat16 if is_bfloat16(dtype) else _TO_TORCH.get(dtype.newbyteorder("="))
-    if found is None:
+        return dtype if dtype in TO_NUMPY else None
+    if (found := _TO_TORCH.get(dtype := np.dtype(dtype))) is not None:
+        return found
+    return torch.bfloat16 if is_bfloat16(dtype) else _TO_TORCH.get(dtype.newbyteorder("="))
+
+
+def torch_dtype(function: str, name: str, dtype: Any) -> torch.dtype:
+    if (found := find_dtype(dtype)) is None:
         raise TypeError(f"{function}: {name} has dtype {dtype}, which tensors cannot have here")
     return found
 
 
-def numpy_dtype(dtype: torch.dtype) -> DType:
-    return _TO_NUMPY[dtype]
+def find_promotion(*operands: Any) -> torch.dtype | None:
+    """Of two numbers or (dtype, has axes) pairs by `result_type`, or of dtypes as by `cat`."""
+    like: Any = [torch.empty([0] * a[1], dtype=a[0]) if type(a) is tuple else a for a in operands]
+    with suppress(RuntimeError):
+        is_join = isinstance(operands[0], torch.dtype)
+        return reduce(torch.promote_types, like) if is_join else torch.result_type(*like)
+    return None
 
 
-def aligned(operation: Operation, arguments: list[Any]) -> None:
-    """Bring the data among the arguments to one dtype, by the roles that they are declared with."""
-    function, names, places = operation.call.name, operation.names, operation.data_at
-    role = operation.roles[places[0]] if places else None
-    if role is Role.PROMOTED:
-        first, second = places
-        sides = {names[first]: arguments[first], names[second]: arguments[second]}
-        arguments[first], arguments[second] = _promoted_pair(function, **sides)
-    elif role is Role.PIECES or role is Role.GAPPED:
-        _align_pieces(operation, arguments)
-    elif len(places) > 1 or role is Role.VALUE:
-        # A function without data gives indices.
-        dtype = torch.int64
-        for place in places:
-            name, value = names[place], arguments[place]
-            if operation.roles[place] is Role.VALUE:
-                is_unused = operation.size_at is not None and arguments[operation.size_at] is None
-                arguments[place] = 0 if is_unused else _stored(function, name, value, dtype)
-            elif place == places[0]:
-                arguments[place], dtype = operand(function, name, value)
-            else:
-                arguments[place] = _source(function, name, value, dtype)
+def _promotion(call: Context, *operands: Any) -> torch.dtype:
+    if (dtype := find_promotion(*operands)) is None:
+        raise TypeError(f"{call.name}: Promotion is not supported in torch for {operands}")
+    return torch_dtype(call.name, "the result", dtype)
 
 
-def _align_pieces(operation: Operation, arguments: list[Any]) -> None:
-    function, [place], target = operation.call.name, operation.data_at, None
-    options = dict(zip(operation.names, arguments, strict=True))
-    if (dtype := options.get("dtype")) is not None:
-        asked = dtype if isinstance(dtype, torch.dtype) else np.dtype(dtype)
-        target = torch_dtype(function, "the result", asked)
-        arguments[operation.names.index("dtype")] = numpy_dtype(target)
-    elif "dtype" in options and isinstance(options["out"], (torch.Tensor, np.ndarray)):
-        target = torch_dtype(function, "out", options["out"].dtype)
-    pieces, casting = arguments[place], options.get("casting", "same_kind")
-    given = [piece for piece in pieces if piece is not None]
-    rest = iter(_in_one_dtype(function, operation.names[place], given, target, casting))
-    arguments[place] = tuple([None if piece is None else next(rest) for piece in pieces])
-
-
-def operand(function: str, name: str, value: Any) -> tuple[Any, torch.dtype]:
-    """A data argument as a tensor or a NumPy array, and its dtype."""
-    if not isinstance(value, torch.Tensor):
-        value = as_array(Call(function), name, value)
-    return value, torch_dtype(function, name, value.dtype)
-
-
-def converted(function: str, name: str, value: Any, dtype: torch.dtype) -> Any:
-    """`value` as it is stored into a tensor of `dtype`. Only a tensor gives a tensor."""
-    if not isinstance(value, torch.Tensor):
-        return stored_as(Call(function), name, value, _TO_NUMPY[dtype])
-    if value.dtype is dtype:
-        return value
-    # Looking at the values would make a GPU wait.
-    is_seen = value.is_cpu and has_memory(value) and not is_traced([value])
-    if is_seen and not value.ndim:
-        scalar = converted(function, name, value.item(), dtype)
-        return value.to(dtype) if is_tracked([value]) else scalar
-    result = value.to(dtype)
-    if is_seen and dtype.is_floating_point and torch.promote_types(value.dtype, dtype) is not dtype:
-        warn_of_overflow(value.isfinite() > result.isfinite())
-    return result
-
-
-def _source(function: str, name: str, value: Any, dtype: torch.dtype) -> Any:
-    """Lists and scalars are weak, however they arrive."""
-    if getattr(value, "ndim", 0):
-        value, own = operand(function, name, value)
-        _require_cast(function, name, own, dtype, "same_kind")
-    elif not isinstance(value, torch.Tensor) or value.dtype is not dtype:
-        # Only its kind is judged here.
-        kind = value.dtype if isinstance(value, torch.Tensor) else None
-        probe = value if kind is None else torch.zeros((), dtype=kind, device="cpu").item()
-        wide = torch.float64 if dtype.is_floating_point else dtype
-        source_of(Call(function), probe, _TO_NUMPY[wide])
-    return converted(function, name, value, dtype)
-
-
-def _stored(function: str, name: str, value: Any, dtype: torch.dtype) -> Any:
-    """As `converted`, but a Python number stays one where NumPy and torch convert it alike."""
-    if is_number(value) and dtype not in _HALVES:
-        return value
-    return converted(function, name, value, dtype)
-
-
-def _promoted_pair(function: str, **sides: Any) -> list[Any]:
-    """Two operands in the dtype of `torch.result_type`, where scalars and 0-d arrays are weak."""
-    first, second = sides.values()
-    if _keeps_dtype(first, second) or _keeps_dtype(second, first):
-        return [first, second]
-    values = {name: _number_or_array(function, name, value) for name, value in sides.items()}
-    dtype = _promotion(function, torch.result_type, *map(_promoted_as, values.values()))
-    has_array = any(not is_number(value) for value in values.values())
-    convert = _stored if has_array else converted
-    return [convert(function, name, value, dtype) for name, value in values.items()]
-
-
-def _keeps_dtype(tensor: Any, other: Any) -> bool:
-    """The usual cases, in which NumPy promotes as torch does."""
-    if not isinstance(tensor, torch.Tensor):
-        return False
-    if type(other) is float or type(other) is int:
-        return tensor.dtype in _SHARED_FLOATS
-    return isinstance(other, torch.Tensor) and other.dtype is tensor.dtype
-
-
-def comparable(function: str, x: Any, name: str, value: Any) -> list[Any]:
-    """The sides of a comparison. Torch would wrap an integer that does not fit; these do not."""
-    x, dtype = operand(function, "x", x)
-    value = _number_or_array(function, name, value)
-    if is_number(value):
-        is_exact = isinstance(value, int)
-    else:
-        is_exact = _is_exact(torch_dtype(function, name, value.dtype))
-    if is_exact and _is_exact(dtype):
-        return [x, value]
-    return _promoted_pair(function, x=x, **{name: value})
-
-
-def _is_exact(dtype: torch.dtype) -> bool:
-    return not (dtype.is_floating_point or dtype.is_complex)
-
-
-def _number_or_array(function: str, name: str, value: Any) -> Any:
-    # Torch reads a NumPy scalar as a Python number.
-    if isinstance(value, (np.bool_, np.number)) and value.dtype.kind != "m":
-        value = value.item()
-    return value if is_number(value) else operand(function, name, value)[0]
-
-
-def _promoted_as(value: Any) -> Any:
-    """What stands for `value` in `torch.result_type`, which refuses arrays and large ints."""
-    if isinstance(value, np.ndarray):
-        dtype = torch_dtype("", "", value.dtype)
-        return torch.empty((0,) if value.ndim else (), dtype=dtype, device="cpu")
-    return 0 if type(value) is int else value
-
-
-def _promotion(function: str, rule: Any, *arguments: Any) -> torch.dtype:
-    try:
-        return torch_dtype(function, "the result", rule(*arguments))
-    except RuntimeError as error:
-        raise TypeError(f"{function}: {error}") from None
-
-
-def _in_one_dtype(
-    function: str,
-    name: str,
-    values: Sequence[Any],
-    target: torch.dtype | None = None,
-    casting: Any = "same_kind",
-) -> list[Any]:
-    """Operands cast to `target`, or else promoted as by `torch.cat`."""
-    seen = {value.dtype if isinstance(value, torch.Tensor) else None for value in values}
-    if None not in seen and len(seen if target is None else seen | {target}) <= 1:
-        return list(values)
-    pairs = [operand(function, name, value) for value in values]
-    dtypes = list(dict.fromkeys(dtype for _, dtype in pairs))
-    if target is None:
-        target = _promotion(function, reduce, torch.promote_types, dtypes)
-    for dtype in dtypes:
-        _require_cast(function, name, dtype, target, casting)
-    return [
-        a.to(target) if isinstance(a, torch.Tensor) else converted(function, name, a, target)
-        for a, _ in pairs
-    ]
-
-
-def _require_cast(function: str, name: str, own: Any, target: Any, casting: Any) -> None:
-    if own is not target and not _can_cast(own, target, casting):
-        raise TypeError(
-            f"{function}: Cannot cast {name} from {own} to {target} according to the rule "
-            f"{casting!r}"
-        )
-
-
-def _can_cast(source: torch.dtype, target: torch.dtype, casting: Any) -> bool:
-    """NumPy's rule between two different dtypes."""
-    if torch.bfloat16 in (source, target):
+def can_cast(source: torch.dtype, target: torch.dtype, casting: Any) -> bool:
+    """NumPy's rule."""
+    if source is not target and torch.bfloat16 in (source, target):
         if casting in ("no", "equiv") or (casting == "safe" and source is torch.float16):
             return False
         # bfloat16 fits where float32 does, and holds the same integer types as float16.
         source = torch.float32 if source is torch.bfloat16 else source
         target = torch.float16 if target is torch.bfloat16 else target
-    return bool(np.can_cast(_TO_NUMPY[source], _TO_NUMPY[target], casting))
+    return bool(np.can_cast(TO_NUMPY[source], TO_NUMPY[target], casting))
+
+
+def require_cast(call: Context, name: str, own: Any, target: Any, rule: Any = "same_kind") -> None:
+    words = "Cannot cast {} from {} to {} according to the rule '{}'"
+    check.that(call, can_cast(own, target, rule), words, name, own, target, rule, kind=TypeError)
+
+
+def wrapped(function: str, result: Any) -> Any:
+    """A NumPy array or scalar as a tensor over the same memory."""
+    if isinstance(result, (int, np.generic)):
+        result = np.asarray(result)
+    elif not isinstance(result, np.ndarray):
+        return result
+    if torch_dtype(function, "the result", result.dtype) is torch.bfloat16:
+        return torch.from_numpy(result.view(np.int16)).view(torch.bfloat16)
+    if not result.dtype.isnative:
+        result = result.astype(result.dtype.newbyteorder("="))
+    return torch.from_numpy(result)
+
+
+def unwrapped(function: str, value: Any, is_written: bool = False) -> Any:
+    if isinstance(value, torch.Tensor):
+        torch_dtype(function, "a tensor", value.dtype)
+        if value.dtype is torch.bfloat16:
+            return _array(value.resolve_neg().view(torch.int16), is_written).view(RAW_BFLOAT16)
+        return _array(value, is_written)
+    if isinstance(value, (list, tuple)):
+        items = [unwrapped(function, item, is_written) for item in value]
+        return items if isinstance(value, list) else tuple(items)
+    if type(value) is np.ndarray and is_bfloat16(value.dtype):
+        return value.view(RAW_BFLOAT16)
+    return value
+
+
+def _array(tensor: torch.Tensor, is_written: bool) -> Any:
+    # `numpy()` forbids resizing the storage ever after, so plain inputs go through DLPack.
+    if is_written or tensor.is_conj() or tensor.is_neg() or type(tensor) not in PLAIN_TYPES:
+        # On the CPU, `force` only detaches and resolves what is lazy.
+        return tensor.numpy(force=True)
+    # `Tensor.__dlpack__` takes three times as long, and refuses autograd.
+    return np.from_dlpack(SimpleNamespace(__dlpack__=lambda **_: to_dlpack(tensor)))
+
+
+def operand(call: Context, name: str, value: Any) -> tuple[Any, torch.dtype]:
+    """A data argument as a tensor or a NumPy array, and its dtype."""
+    if not isinstance(value, Tensor):
+        if torch.compiler.is_dynamo_compiling():
+            value = torch.as_tensor(np.asarray(value))
+        else:
+            value = as_array(Call(call.name), name, value)
+    return value, torch_dtype(call.name, name, value.dtype)
+
+
+def as_tensor(call: Context, name: str, value: Any) -> Tensor:
+    value = operand(call, name, value)[0]
+    if isinstance(value, Tensor):
+        return value
+    # A tensor cannot have every layout of an array.
+    return wrapped(call.name, np.array(compact(value))).expand(value.shape)
+
+
+def scalar(number: Any, dtype: torch.dtype, device: torch.device) -> Tensor:
+    # The sign makes an int of a bool, which TorchScript cannot trace here.
+    return torch.full((), +number, dtype=dtype, device=device)
+
+
+def element(call: Context, name: str, value: Any, dtype: torch.dtype) -> Any:
+    """The number that NumPy would store. Torch lets -1 wrap, and refuses to round to infinity."""
+    if dtype is torch.bool:
+        return bool(value)
+    low, high = RANGES[dtype]
+    if isinstance(value, complex):
+        if not dtype.is_complex:
+            raise TypeError(f"{call.name}: cannot store {name} as {dtype}: it is a complex number")
+        return complex(*[element(call, name, part, dtype) for part in (value.real, value.imag)])
+    if isinstance(low, int):
+        if value != value:
+            raise ValueError(f"{call.name}: cannot store {name} as {dtype}: it is NaN")
+        if not low - 1 < value < high + 1:
+            raise OverflowError(f"{call.name}: cannot store {name} as {dtype}: it is out of bounds")
+        return value if isinstance(value, torch.SymInt) else int(value)
+    if not (0 < abs(value) < inf and (dtype.itemsize == 2 or abs(value) > high)):
+        return value * 1.0
+    # Torch and NumPy take a double to bfloat16 through float32, but only torch to float16.
+    near = _nearest(_nearest(value, torch.float32) if dtype is torch.bfloat16 else value, dtype)
+    if abs(near) > high and not torch.compiler.is_dynamo_compiling():
+        warn_of_overflow(np.True_)
+    return copysign(inf if abs(near) > high else near, value)
+
+
+def _nearest(value: float, dtype: torch.dtype) -> float:
+    """As if the dtype had no greatest number."""
+    info, value = torch.finfo(dtype), min(abs(value), 2.0**200)
+    step = max(2.0 ** (frexp(value)[1] - 1), info.tiny) * info.eps
+    return round(value / step) * step
+
+
+def rounded(x: Tensor, dtype: torch.dtype) -> Tensor:
+    """Rounded once. Torch takes a double to a half through float32."""
+    if x.dtype is torch.float64 and dtype in (torch.float16, torch.bfloat16):
+        own = x.detach()
+        step = 2.0 ** (own.abs().clamp(2.0**-126, 2.0**127).log2().floor() - 14)
+        # Whatever lies between two steps goes to their middle, which is no tie and fits float32.
+        excess = own - ((own / step).floor() + (own / step).ceil()) * step / 2
+        x = x - torch.where(excess == excess, excess, torch.zeros_like(excess))
+    return x.to(dtype)
+
+
+def fitted(call: Context, name: str, value: Tensor, dtype: Any, is_used: Any = True) -> Tensor:
+    """`value` in `dtype`. If that is a change, they are integers, which must fit where used."""
+    if value.dtype is dtype:
+        return value
+    wide = value.long() if is_exact(value.dtype) else value.double().trunc()
+    # What wraps in int64 fits no other dtype than its own.
+    low, high = 0 if value.dtype is torch.uint64 else RANGES[dtype][0], RANGES[dtype][1]
+    fits = (wide >= low) & (wide <= min(high, 2**63 - 1))
+    words = f"cannot store {name} as {dtype}: it is out of bounds"
+    check.values(call, ~(~fits & is_used), OverflowError, words)
+    return value.to(dtype)
+
+
+def _number_or_array(call: Context, name: str, value: Any) -> Any:
+    # Torch reads a NumPy scalar as a Python number.
+    if isinstance(value, (np.bool_, np.number)) and not isinstance(value, np.timedelta64):
+        value = value.item()
+    return value if type(value) in NUMBERS else operand(call, name, value)[0]
+
+
+def _stored(call: Context, name: str, value: Any, dtype: torch.dtype) -> Any:
+    """`value` in `dtype`, or as a number that it holds.
+
+    Integers on the host that may not fit stay as they are, since only those that are used have to.
+    """
+    if type(value) in NUMBERS:
+        return element(call, name, value, dtype)
+    if not (isinstance(value, Tensor) or torch.compiler.is_dynamo_compiling()):
+        return stored_as(Call(call.name), name, value, TO_NUMPY[dtype])
+    for item in value if isinstance(value, (list, tuple)) else [value]:
+        if item is None or isinstance(item, str):
+            raise TypeError(f"{call.name}: cannot store {name} as {dtype}: {item!r} is no number")
+    is_weak, value = not getattr(value, "ndim", 0), as_tensor(call, name, value)
+    if value.dtype is dtype:
+        return value
+    # Looking at the values would make a GPU wait.
+    is_seen = value.is_cpu and is_concrete(value)
+    if is_weak:
+        number = element(call, name, value.item() if is_seen else _kind(value.dtype), dtype)
+        if is_seen and not is_tracked([value]):
+            return number
+    is_narrowed = not can_cast(value.dtype, dtype, "safe")
+    if is_narrowed and value.is_cpu and type(_kind(dtype)) is int:
+        if value.ndim and is_exact(value.dtype):
+            return value
+        if is_weak:
+            return fitted(call, name, value, dtype)
+    result = rounded(value, dtype) if dtype is torch.float16 else value.to(dtype)
+    if is_narrowed and is_seen and not is_weak and dtype.is_floating_point:
+        warn_of_overflow(value.isfinite() > result.isfinite())
+    return result
+
+
+def _kind(of: Any) -> Any:
+    """A small Python number of the kind of a number or a dtype."""
+    if isinstance(of, torch.dtype):
+        return 1j if of.is_complex else 0.0 if of.is_floating_point else of is torch.bool or 0
+    return {bool: True, complex: 1j, int: 0, torch.SymInt: 0}.get(type(of), 0.0)
+
+
+def _source(call: Context, name: str, value: Any, dtype: torch.dtype) -> Any:
+    """Of lists and scalars only the kind counts, however they arrive."""
+    is_weak = not getattr(value, "ndim", 0)
+    seen, own = (value, torch.int64) if type(value) is int else operand(call, name, value)
+    is_integer = type(_kind(own)) is int and dtype is not torch.bool
+    if not (is_weak and (is_integer or (isinstance(value, (list, tuple)) and not value))):
+        require_cast(call, name, own, dtype)
+    found = _stored(call, name, value if is_weak or isinstance(value, Tensor) else seen, dtype)
+    # As an array, a list that has yet to fit would no longer be weak.
+    is_unfitted = is_weak and is_integer and is_exact(dtype) and getattr(found, "shape", None)
+    return value if is_unfitted else found
+
+
+def promoted(call: Context, names: Any, *sides: Any) -> tuple[list[Any], torch.dtype]:
+    """Two operands in the dtype of `torch.result_type`, where scalars and 0-d arrays are weak."""
+    values = [_number_or_array(call, names[at], side) for at, side in enumerate(sides)]
+    kinds = [_kind(a) if type(a) in NUMBERS else (find_dtype(a.dtype), a.ndim > 0) for a in values]
+    # A real number never promotes floats, which spares the question.
+    own = [kind[0] for kind in kinds if type(kind) is tuple]
+    is_kept = len(own) == 1 and own[0].is_floating_point and 1j not in kinds
+    dtype = own[0] if is_kept else _promotion(call, *kinds)
+    return [_stored(call, names[at], a, dtype) for at, a in enumerate(values)], dtype
+
+
+def comparable(call: Context, x: Any, name: str, value: Any) -> tuple[list[Any], torch.dtype]:
+    """The sides of a comparison. Torch would wrap an integer that does not fit; these do not."""
+    (x, dtype), value = operand(call, "x", x), _number_or_array(call, name, value)
+    own = _kind(value if type(value) in NUMBERS else find_dtype(value.dtype))
+    if isinstance(own, int) and is_exact(dtype):
+        return [x, value], dtype
+    return promoted(call, ("x", name), x, value)
+
+
+def aligned(call: Context, operation: Operation, arguments: list[Any]) -> Any:
+    """Bring the data among the arguments to one dtype, by their roles, and return that."""
+    names, places, at = operation.names, operation.data_at, operation.dtype_at
+    if at is not None and arguments[at] is not None:
+        arguments[at] = torch_dtype(call.name, "the result", arguments[at])
+    data = operation.data_of(arguments)
+    own = [a.dtype for a in data if isinstance(a, Tensor)]
+    is_cast = operation.joins and any(arguments[a] is not usual for a, usual in operation.options)
+    if own and own.count(own[0]) == len(data) and not is_cast:
+        return torch_dtype(call.name, names[places[0]], own[0])
+    if operation.joins:
+        return _align_pieces(call, operation, arguments)
+    if operation.promoted_at:
+        x, y = places
+        (arguments[x], arguments[y]), dtype = promoted(call, (names[x], names[y]), *data)
+        return dtype
+    # A function without data gives indices.
+    dtype = torch.int64
+    for place in places:
+        name, value = names[place], arguments[place]
+        if place in operation.values_at:
+            is_unused = operation.size_at is not None and arguments[operation.size_at] is None
+            arguments[place] = 0 if is_unused else _stored(call, name, value, dtype)
+        elif place == places[0]:
+            arguments[place], dtype = operand(call, name, value)
+        else:
+            arguments[place] = _source(call, name, value, dtype)
+    return dtype
+
+
+def _align_pieces(call: Context, operation: Operation, arguments: list[Any]) -> Any:
+    """Cast to the dtype that is asked for, or else promoted as by `torch.cat`."""
+    options = dict(zip(operation.names, arguments))  # noqa: B905
+    [place], target, out = operation.data_at, options.get("dtype"), options["out"]
+    name, casting = operation.names[place], options.get("casting", "same_kind")
+    if "dtype" in options and isinstance(out, (Tensor, np.ndarray)):
+        if target is not None:
+            raise TypeError(f"{call.name}: only takes `out` or `dtype` as an argument, not both")
+        target = torch_dtype(call.name, "out", out.dtype)
+    pairs = [(a, None) if a is None else operand(call, name, a) for a in arguments[place]]
+    dtypes = list({dtype: None for _, dtype in pairs if dtype is not None})
+    if target is None and dtypes:
+        target = dtypes[0] if len(dtypes) == 1 else _promotion(call, *dtypes)
+    for dtype in dtypes:
+        require_cast(call, name, dtype, target, casting)
+    arguments[place] = tuple(
+        [a if own in (None, target) else as_tensor(call, name, a).to(target) for a, own in pairs]
+    )
+    return target

@@ -1,7 +1,5 @@
 """What a public function does while torch.compile traces it. Only then is this imported."""
 
-# mypy: allow-untyped-calls, allow-untyped-decorators
-
 from __future__ import annotations
 
 from typing import Any
@@ -10,33 +8,38 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pxops._adapters._torch import _twins
-from pxops._adapters._torch._compile import by_twin, device_of
-from pxops._adapters._torch._state import eager
+from pxops._adapters._torch import _dtypes, _spelled
+from pxops._adapters._torch._checks import Context
+from pxops._adapters._torch._spellings import SPELLINGS
+from pxops._adapters._torch._state import eager, is_onnx_export
 from pxops._ops import Mask, _compress, _packing
 from pxops._ops._declare import Operation
-from pxops._rules import MaskBase, mask_of
+from pxops._rules import MaskBase, is_custom, mask_of
 
-# The length of their result is a count, unless they have a `size`.
-_COUNTING = ("masked_select", "compress", "nonzero", "flatnonzero")
+# These ask about dtypes and settings, which the compiler knows.
+for _question in (_dtypes.find_dtype, _dtypes.find_promotion, _dtypes.can_cast, is_onnx_export):
+    torch.compiler.assume_constant_result(_question)
 
 
 def traced(operation: Operation, arguments: list[Any]) -> Any:
     operands = [value.truth if isinstance(value, GraphMask) else value for value in arguments]
     items = [item for v in operands for item in (v if isinstance(v, (list, tuple)) else (v,))]
-    tensors, key = [item for item in items if isinstance(item, Tensor)], operation.key
+    tensors, spelling = [a for a in items if isinstance(a, Tensor)], SPELLINGS[operation.key]
     # After a break in the graph, the compiler may leave this function to the interpreter.
     is_compiled = torch.compiler.is_dynamo_compiling()
     if not (is_compiled and tensors) or any(isinstance(item, MaskBase) for item in items):
         return _untraced(operation.serve, *operands)
     is_sized = operation.size_at is not None and arguments[operation.size_at] is not None
-    breaks = key in _COUNTING and not is_sized and not _captures_counts()
-    if (breaks or operation.makes_bits) and not _is_one_graph():
-        # The graph would break anyway, so the kernels may as well do it.
+    if _breaks_graph(operation.counted == "result" and not is_sized, spelling.makes_bits):
+        # So the kernels may as well do it.
         return _untraced(operation.serve, *operands)
-    if key == "where" and type(arguments[1]) is type(arguments[2]) is object:
-        return _twins.nonzero(tensors[0].bool())
-    return by_twin(operation, operands, device_of(tensors))
+
+    def run(*given: Any) -> Any:
+        call, own = Context(operation.name), list(given)
+        _spelled.is_recorded_write(operation, own)
+        return _spelled.run(call, operation, own, tensors, _dtypes.aligned(call, operation, own))
+
+    return operation.intercept(run, *operands) if operation.intercept else run(*operands)
 
 
 @eager
@@ -45,17 +48,11 @@ def _untraced(function: Any, *arguments: Any) -> Any:
 
 
 @torch.compiler.assume_constant_result
-def _is_one_graph() -> bool:
-    """Whether a break in the graph is an error. Without this private hook, take it for one."""
-    try:
-        return bool(torch._dynamo.symbolic_convert.InstructionTranslator.current_tx().one_graph)
-    except AttributeError:
-        return True
-
-
-@torch.compiler.assume_constant_result
-def _captures_counts() -> bool:
-    return bool(torch._dynamo.config.capture_dynamic_output_shape_ops)
+def _breaks_graph(counts: bool, makes_mask: bool) -> bool:
+    """Whether a call with such a result would. With `fullgraph=True`, nothing does."""
+    if torch._dynamo.symbolic_convert.InstructionTranslator.current_tx().one_graph:
+        return False
+    return makes_mask or (counts and not torch._dynamo.config.capture_dynamic_output_shape_ops)
 
 
 class GraphMask:
@@ -111,3 +108,4 @@ def _mask_of(cls: Any, bits: Any) -> Any:
 
 
 torch.compiler.substitute_in_graph(mask_of, skip_signature_check=True)(_mask_of)
+torch.compiler.substitute_in_graph(is_custom, skip_signature_check=True)(lambda _: False)

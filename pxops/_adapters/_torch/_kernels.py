@@ -1,12 +1,8 @@
 """Run a call on the kernels, and record it for autograd."""
 
-# Torch leaves some of its functions without annotations.
-# mypy: allow-untyped-calls
-
 from __future__ import annotations
 
-from collections.abc import Sequence
-from functools import partial
+import operator
 from typing import Any
 
 import numpy as np
@@ -14,20 +10,34 @@ import torch
 from torch import Tensor
 
 from pxops._adapters._linear import Linear
-from pxops._adapters._torch import _cpu, _cuda
+from pxops._adapters._torch import _cuda
+from pxops._adapters._torch._dtypes import unwrapped, wrapped
 from pxops._adapters._torch._masks import TensorBits
-from pxops._adapters._torch._state import eager, has_memory, is_traced, is_tracked
+from pxops._adapters._torch._state import eager, is_concrete, is_tracked
 from pxops._ops import Mask, _packing, where
 from pxops._ops._declare import Operation
 from pxops._rules import MaskBase, listed, mask_of
 
 _PACK: Operation = _packing.pack.operation  # type: ignore[attr-defined]
 _WHERE: Operation = where.operation  # type: ignore[attr-defined]
-_CHANNELS_LAST = {4: torch.channels_last, 5: torch.channels_last_3d}
+# As in torch, a sum overflows in silence: float16 gradients under a GradScaler do so by design.
+_quietly = np.errstate(all="ignore")(operator.call)
 
 
 def compute(operation: Operation, arguments: list[Any], on_gpu: bool) -> Any:
-    return (_cuda if on_gpu else _cpu).run(operation, arguments)
+    """New arrays come back as tensors, and `out` as it came."""
+    if on_gpu:
+        return _cuda.run(operation, arguments)
+    name, out_at = operation.name, operation.out_at
+    out = arguments[out_at] if out_at >= 0 else None
+    arrays = [unwrapped(name, value, place == out_at) for place, value in enumerate(arguments)]
+    result = _quietly(operation.apply, operation.call, arrays)
+    if type(result) is not tuple:
+        return wrapped(name, result) if out is None else out
+    return tuple(
+        wrapped(name, array) if given is None or array is None else given
+        for array, given in zip(result, out or [None] * len(result), strict=True)
+    )
 
 
 def packed(bits: TensorBits) -> Mask:
@@ -39,21 +49,13 @@ def packed(bits: TensorBits) -> Mask:
     return mask_of(Mask, own)
 
 
-class Unpacked(torch.autograd.Function):
-    """A GPU Mask as a bool tensor. Only in here does a transform let new tensors have memory."""
-
-    generate_vmap_rule = True
-
-    @staticmethod
-    def forward(mask: Mask) -> Any:
+def unpacked(mask: MaskBase) -> Tensor:
+    """A GPU Mask as a bool tensor. Inside a transform, a new tensor would have no memory."""
+    with torch._C._DisableFuncTorch():
         return _cuda.run(_WHERE, [mask, True, False, None])
 
-    @staticmethod
-    def setup_context(ctx: Any, inputs: Any, output: Any) -> None:
-        """Truth values have no gradient."""
 
-
-def record(operation: Operation, arguments: list[Any], data: Sequence[Any], on_gpu: bool) -> Any:
+def record(operation: Operation, arguments: list[Any], on_gpu: bool) -> Any:
     """The graph keeps the mask packed, counted at most once, and safe from later writes."""
     mask: Any = None if operation.mask_at is None else arguments[operation.mask_at]
     if isinstance(mask, Tensor) and mask.is_cuda == on_gpu:
@@ -62,52 +64,25 @@ def record(operation: Operation, arguments: list[Any], data: Sequence[Any], on_g
         mask = Mask(mask)
         # A scalar may join tensors on a GPU, and a host Mask may not.
         mask = mask if mask.shape else np.asarray(mask)
+    data = operation.data_of(arguments)
     return Pxops.apply((Linear(operation, arguments, data), mask, on_gpu), *data)
 
 
 def write(operation: Operation, arguments: list[Any], on_gpu: bool) -> Any:
-    out = arguments[operation.out_at]
-    given = listed(out)
-    # A lazily negated or conjugated view is written through a resolved copy.
-    plain = [a.resolve_conj().resolve_neg() if isinstance(a, Tensor) else a for a in given]
-    arguments[operation.out_at] = plain if given is out else plain[0]
-    result = compute(operation, arguments, on_gpu)
-    results = list(listed(result))
-    for index, (target, written) in enumerate(zip(given, plain, strict=True)):
-        if isinstance(target, Tensor) and results[index] is not None:
-            if written is not target:
-                target.copy_(written)
+    targets, result = listed(arguments[operation.out_at]), compute(operation, arguments, on_gpu)
+    for target, written in zip(targets, listed(result), strict=True):
+        if isinstance(target, Tensor) and written is not None:
             torch.autograd.graph.increment_version(target)
-            results[index] = target
-    return tuple(results) if isinstance(result, tuple) else results[0]
+    return result
 
 
-def _zeros(models: Sequence[Any], shape: Sequence[int]) -> Tensor:
-    model = next(each for each in models if each is not None)
-    return torch.zeros((), dtype=model.dtype, device=model.device).expand(shape)
-
-
-def _format(value: Any) -> torch.memory_format | None:
-    """Channels last, if that is its layout."""
-    own = _CHANNELS_LAST.get(value.ndim) if isinstance(value, Tensor) else None
-    return (
-        own
-        if own and not value.is_contiguous() and value.is_contiguous(memory_format=own)
-        else None
-    )
-
-
-def _is_final(grad: Any) -> bool:
-    """Whether it is a plain CPU tensor that nothing differentiates further."""
-    if type(grad) is not Tensor or not grad.is_cpu or grad.layout is not torch.strided:
+def _is_final(linear: Linear, grad: Any) -> bool:
+    """Whether it is a plain CPU tensor that nothing differentiates further, or converts."""
+    # The gradient of a padding stores numbers, which only the adapter converts to bfloat16.
+    if (at := linear.operation.size_at) is not None and linear.template[at] is not None:
         return False
-    return has_memory(grad) and not (is_tracked([grad]) or is_traced([grad]))
-
-
-def _is_padded(linear: Linear) -> bool:
-    """The gradient of a padding stores numbers, which only the adapter converts to bfloat16."""
-    at = linear.operation.size_at
-    return at is not None and linear.template[at] is not None
+    is_plain = type(grad) is Tensor and grad.is_cpu and grad.layout is torch.strided
+    return is_plain and is_concrete(grad) and not is_tracked([grad])
 
 
 class Pxops(torch.autograd.Function):
@@ -117,31 +92,17 @@ class Pxops(torch.autograd.Function):
     def forward(ctx: Any, call: tuple[Linear, Any, bool], *data: Any) -> Any:
         linear, mask, on_gpu = call
         output = compute(linear.operation, linear.arguments(mask, data), on_gpu)
-        ctx.kept = linear, mask, type(output) is tuple, [_format(item) for item in data]
-        ctx.absent = [item is None for item in data]
+        ctx.kept = linear, mask, type(output) is tuple
         return output
 
     @staticmethod
     @eager
     def backward(ctx: Any, *grads: Any) -> Any:
-        linear, mask, has_many, formats = ctx.kept
+        linear, mask, has_many = ctx.kept
         grad, needs = grads if has_many else grads[0], ctx.needs_input_grad[1:]
-        if not has_many and _is_final(grad) and not _is_padded(linear):
-            # Nothing has to be recorded or converted, so the adapter is spared a second visit.
-            arrays = linear.transposed(mask, _cpu.unwrapped("", grad), needs, np.zeros)
-            results = [_cpu.wrapped("", array) for array in arrays]
-        else:
-            results = linear.transposed(mask, grad, needs, partial(_zeros, grads))
-        if any(formats):
-            pairs = zip(results, formats, strict=True)
-            results = [g if g is None or not f else g.contiguous(memory_format=f) for g, f in pairs]
-        return None, *results
-
-    @staticmethod
-    def jvp(ctx: Any, _: None, *tangents: Any) -> Any:
-        linear, mask, *_rest = ctx.kept
-        data = [
-            _zeros(tangents, own.shape) if tangent is None and not is_absent else tangent
-            for tangent, own, is_absent in zip(tangents, linear.like, ctx.absent, strict=True)
-        ]
-        return linear.operation.dispatch(*linear.arguments(mask, data))
+        if _is_final(linear, grad):
+            # So the adapter is spared a second visit.
+            arrays = _quietly(linear.transposed, mask, unwrapped("", grad), needs, np.zeros)
+            return None, *[wrapped("", array) for array in arrays]
+        model = next(each for each in grads if each is not None)
+        return None, *linear.transposed(mask, grad, needs, lambda s: model.new_zeros(()).expand(s))

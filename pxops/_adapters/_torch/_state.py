@@ -1,6 +1,4 @@
-"""What torch is doing, and what a tensor is. All of torch's private hooks are here, guarded."""
-
-# mypy: allow-untyped-calls
+"""What torch is doing, and what a tensor is."""
 
 from __future__ import annotations
 
@@ -11,21 +9,16 @@ from typing import Any, TypeVar
 
 import torch
 from torch import Tensor
+from torch._subclasses.fake_tensor import is_fake
 from torch.autograd import forward_ad
-from torch.overrides import has_torch_function
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 PLAIN_TYPES = (Tensor, torch.nn.Parameter)
 
-# Without this hook every call takes torch's own operations, which are right under any transform.
-is_transformed: Callable[[], bool] = getattr(
-    torch._C, "_are_functorch_transforms_active", lambda: True
-)
-is_jit_tracing: Callable[[], bool] = getattr(torch._C, "_is_tracing", torch.jit.is_tracing)  # type: ignore[attr-defined]
-# The public way builds an object, which takes longer than a launch.
-current_stream: Callable[[int], int] = getattr(
-    torch._C, "_cuda_getCurrentRawStream", lambda gpu: torch.cuda.current_stream(gpu).cuda_stream
-)
+is_transformed: Callable[[], bool] = torch._C._are_functorch_transforms_active
+is_jit_tracing: Callable[[], bool] = torch.jit.is_tracing  # type: ignore[attr-defined]
+# The public way builds an object, which takes longer than a launch. Only CUDA's builds have this.
+current_stream: Any = getattr(torch._C, "_cuda_getCurrentRawStream", None)
 
 
 def eager(function: _Function) -> _Function:
@@ -38,16 +31,40 @@ def eager(function: _Function) -> _Function:
         frames.set_code_exec_strategy(function.__code__, skip)
         function._torchdynamo_disable = True  # type: ignore[attr-defined]
         return function
-    return torch.compiler.disable(function)  # type: ignore[no-any-return]
+    return torch.compiler.disable(function)
 
 
-def is_traced(tensors: Sequence[Tensor]) -> bool:
-    """Whether a transform or a trace is running, which would not see a kernel's work."""
-    if is_transformed() or is_jit_tracing():
+def is_traced() -> bool:
+    """Whether a transform, a trace or forward mode is on, which would not see a kernel's work."""
+    if is_transformed() or torch._C._is_tracing() or forward_ad._current_level >= 0:
         return True
-    # `make_fx` and `export` always run under a mode for torch's functions.
-    proxies = has_torch_function(tensors) and sys.modules.get("torch.fx.experimental.proxy_tensor")
+    return torch._C._is_torch_function_mode_enabled() and _has_proxies()
+
+
+def _has_proxies() -> bool:
+    """Whether `make_fx` or `export` is running. Both have a mode for torch's functions."""
+    proxies = sys.modules.get("torch.fx.experimental.proxy_tensor")
     return bool(proxies and proxies.get_proxy_mode() is not None)
+
+
+def is_onnx_export() -> bool:
+    return "torch.onnx" in sys.modules and torch.onnx.is_in_onnx_export()
+
+
+def values_of(tensor: Tensor) -> Tensor | None:
+    """Something to look at, with all samples of a `vmap`. In a graph there is nothing."""
+    if torch.compiler.is_compiling() or _has_proxies() or tensor.is_meta or is_fake(tensor):
+        return None
+    return torch.func.debug_unwrap(tensor)
+
+
+def surely(condition: Any) -> bool:
+    """A condition on lengths, which counts as false if it depends on data."""
+    if not torch.compiler.is_compiling():
+        return bool(condition)
+    from torch.fx.experimental import symbolic_shapes as shapes
+
+    return bool(getattr(shapes, "guard_or_false", shapes.statically_known_true)(condition))
 
 
 def has_memory(tensor: Tensor) -> bool:
@@ -63,13 +80,17 @@ def has_memory(tensor: Tensor) -> bool:
         return False
 
 
+def is_concrete(tensor: Tensor) -> bool:
+    """Whether its values may be read behind torch's back."""
+    return not (torch.compiler.is_dynamo_compiling() or is_traced()) and has_memory(tensor)
+
+
 def is_tracked(values: Sequence[Any]) -> bool:
     """Whether a gradient or a tangent passes through them."""
     if torch.is_grad_enabled():
         for value in values:
             if isinstance(value, Tensor) and value.requires_grad:
                 return True
-    return getattr(forward_ad, "_current_level", 0) >= 0 and any(
-        isinstance(value, Tensor) and forward_ad.unpack_dual(value).tangent is not None
-        for value in values
-    )
+    if forward_ad._current_level < 0:
+        return False
+    return any(isinstance(a, Tensor) and forward_ad.unpack_dual(a)[1] is not None for a in values)
