@@ -76,7 +76,7 @@ class Declined(Exception):
 
 
 def probe(function, /, *arguments, **keywords):
-    """Call a C function that has no effects. Decline on any error, a floating-point one too."""
+    """Call one of NumPy's that has no effects. Decline on any error, a floating-point one too."""
     function = getattr(function, "_implementation", function)
     return _or_declined(raising.copy().run, (function, *arguments), keywords)
 
@@ -85,9 +85,11 @@ def _or_declined(function, arguments, dict keywords):
     try:
         return function(*arguments, **keywords)
     except Exception as error:
-        # From within a frame of Python's, it may be the program's or a signal handler's.
-        if error.__traceback__.tb_next is not None:
-            raise
+        # From any frame but NumPy's, it may be the program's or a signal handler's.
+        trace = error.__traceback__
+        while trace := trace.tb_next:
+            if not str(trace.tb_frame.f_globals.get("__name__")).startswith("numpy."):
+                raise
         raise Declined(type(error).__name__) from None
 
 

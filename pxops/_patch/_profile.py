@@ -77,7 +77,8 @@ def _estimate(entry: Entry, call: Any) -> float:
     _mapped(arrays.append, call)
 
     def middle(x: Array) -> Array:
-        return x[(..., *[slice(max(n - side, 0) // 2, (n + side) // 2) for n in x.shape])]
+        key: Any = ..., *[slice(max(n - side, 0) // 2, (n + side) // 2) for n in x.shape]
+        return np.asarray(x[key])
 
     side = max(max(x.shape, default=1) for x in arrays)
     while side > 1 and sum(middle(x).size * max(x.itemsize, 8) for x in arrays) > _SAMPLE_BYTES:

@@ -14,8 +14,8 @@ cdef enum:
     MOST_PROBES = 1024
     # So many probes may find the start of a run by luck, in a mask that has next to none.
     LUCKY_STARTS = 1
-    # Awkwardness: a value that is strided or cast, an array that is strided or written in odd
-    # widths, and an operand that lies in another order than the array.
+    # Awkwardness: a value that is strided, cast or broadcast, an array that is strided or written
+    # in odd widths, and an operand that lies in another order than the array.
     STAGED = 1
     SCATTERED = 2
     CROSSED = 3
@@ -36,7 +36,7 @@ cdef Rates READING = Rates(0.1, 0, 0.2, 12, 0.1, 0)
 cdef Rates WRITING = Rates(0.05, 0, -0.3, 10, 0.3, -1.4)
 cdef Rates COPYING = Rates(0.05, 3, -0.4, 9, 0, -2)
 # It lists the indices of a mask over some axes, for `INDEXED`, and visits only what they select.
-cdef Rates READING_PART = Rates(-0.4, -0.4, -0.4, 0, -0.15, -0.35)
+cdef Rates READING_PART = Rates(-0.06, -0.4, -0.08, 0, 0, -0.35)
 cdef Rates WRITING_PART = Rates(-0.5, -1, -1, 0, -0.2, -1.5)
 cdef Rates INDEXED = Rates(1.2, 0, 5, 10, 0, 0)
 # It tests every element, by a branch that is missed at each end of a run.
@@ -67,8 +67,8 @@ cdef double SHORT_ROW_ELEMENT = 0.5
 # What a piece of a join costs us, and an element of an awkward one.
 cdef double PIECE = 4000
 cdef double AWKWARD_PIECE_ELEMENT = -0.6
-# A join that is so far behind after some pieces is not looked at further.
-cdef double HOPELESS = -32 * PIECE
+# Past these, a join is looked at only while it gains.
+cdef Py_ssize_t FEW_PIECES = 32
 # Beyond any memory. NumPy has its own errors for such results.
 cdef double MOST_ELEMENTS = 1e13
 
@@ -159,8 +159,8 @@ cdef Py_ssize_t _saving_under(Masked job, Rates rates, PyObject* value, bint is_
         if PyArray_DIMS(mask)[axis] > 1:
             step = min(step, _step(x, job.first + axis))
     cdef double row = max(min(step / <double>_step(x, _fastest(x)), job.size / <double>length), 1)
-    cdef bint is_odd = width & (width - 1) != 0
-    job.awkward += SCATTERED * (_awkwardness(<PyObject*>x, x, False) or (is_odd and value != NULL))
+    cdef bint is_odd = width not in (1, 2, 4, 8, 16)
+    job.awkward += SCATTERED * (_awkwardness(<PyObject*>x, x, False) + (is_odd and value != NULL))
     job.awkward += CROSSED * (not is_indexed and _awkwardness(job.mask, x, False) == CROSSED)
     job.awkward += _awkwardness(value, x, True)
     cdef double share, runs, each, listing
@@ -168,7 +168,7 @@ cdef Py_ssize_t _saving_under(Masked job, Rates rates, PyObject* value, bint is_
     each = (rates.row if row > 1 else rates.element) + share * rates.selected + runs * rates.run
     each = each / row + job.bonus + rates.disordered * (not PyArray_IS_C_CONTIGUOUS(x))
     each += rates.awkward * job.awkward * (share + AWKWARD_SHARE)
-    each += share * BULK_BYTE * width * (not value)
+    each += share * BULK_BYTE * width * (not value and (row > 1 or not is_indexed))
     each += share * (RECORD if PyArray_TYPE(x) == cnp.NPY_VOID else ODD_WIDTH * is_odd / row)
     listing = is_indexed * (INDEXED.element + share * INDEXED.selected + runs * INDEXED.run)
     listing += NOT_BOOL * (not value and not _is_mask(job.mask))
@@ -261,7 +261,7 @@ cdef Py_ssize_t _joining_saving(PyObject* pieces, bint is_inner_axis) noexcept:
         return OTHER
     for index in range(PySequence_Fast_GET_SIZE(pieces)):
         # Without the GIL, another thread may be shortening the list.
-        piece = PySequence_GetItem(pieces, index) if saving > HOPELESS else NULL
+        piece = PySequence_GetItem(pieces, index) if index < FEW_PIECES or saving > 0 else NULL
         if not piece:
             PyErr_Clear()
             break
@@ -305,6 +305,7 @@ cdef Py_ssize_t _saving(Kind kind, PyObject* first, PyObject** rest, Py_ssize_t 
         for item in rest[1:max(count, 1)]:
             if _is_mask(item):
                 job.mask, job.first = item, PyArray_NDIM(job.array) - PyArray_NDIM(<Array*>item)
+                job.awkward = STAGED * (1 < _size(second) < job.size)
                 return _saving_under(job, COPYING, second, False)
         return OTHER
     if kind == WHERE or kind == NONZERO:

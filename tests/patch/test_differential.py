@@ -9,6 +9,8 @@ import numpy as np
 import pytest
 from eager import eagerly_patched, taken
 
+from pxops._patch import _hooks, _profile
+
 NUMBERS = ["?", "i1", "u1", "i2", "u2", "i4", "u4", "l", "q", "u8", "f2", "f4", "f8", "c8", "c16"]
 OTHERS = [
     *(">f4", ">f8", ">i2", ">c8", "M8[s]", "M8[ms]", "m8[s]", ">m8[s]", "S3", "S8", "U2", ">U3"),
@@ -371,6 +373,20 @@ def compare(name, seeds):
 @pytest.mark.parametrize("name", MAKERS)
 def test_a_program_cannot_tell(name):
     compare(name, range(600))
+
+
+@pytest.mark.parametrize("name", MAKERS)
+def test_nor_under_the_profile(name, monkeypatch):
+    monkeypatch.setattr(_profile, "_SAMPLE_BYTES", 400)
+    profile = _profile.Profile(0)
+    try:
+        for seed in range(200):
+            expected = outcome(name, seed, contextlib.nullcontext)
+            assert outcome(name, seed, eagerly_patched) == expected, f"seed {seed}"
+            # Only the first calls of a line are sampled.
+            profile.rows.clear()
+    finally:
+        _hooks.observe(None)
 
 
 def test_where_keeps_numpys_byte_order_for_times():

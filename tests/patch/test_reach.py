@@ -70,6 +70,7 @@ TAKEN = {
         lambda x, m: np.concatenate([x, x]),
         lambda x, m: np.concatenate(([0, 1], x.ravel().astype("i8"))),
         lambda x, m: np.stack([x, x], -1),
+        lambda x, m: np.stack([x[..., 0], x[..., 1] + 1, x[..., 2] + 1], -1),
         lambda x, m: np.hstack([x, x]),
         lambda x, m: np.dstack([x, x]),
         lambda x, m: np.column_stack([x.ravel(), x.ravel()]),

@@ -21,6 +21,7 @@ import multiprocessing
 with multiprocessing.get_context({!r}).Pool(1) as pool:
     print(pool.apply(eval, [ASK]))
 """
+LIBRARIES = ("joblib", "distributed", "ipykernel")
 WORKERS = {
     "subprocess": "import subprocess, sys; subprocess.run([sys.executable, '-c', f'print({ASK})'])",
     "spawn": POOL.format("spawn"),
@@ -53,9 +54,11 @@ def under_run(code, *options):
     return f"import subprocess, sys; sys.exit(subprocess.call(sys.orig_argv[:-2] + {words!r}))"
 
 
-@pytest.mark.parametrize("kind", WORKERS)
+@pytest.mark.parametrize(
+    "kind", [pytest.param(kind, marks=[pytest.mark.slow] * (kind in LIBRARIES)) for kind in WORKERS]
+)
 def test_workers_are_patched(kind, tmp_path, monkeypatch):
-    if kind in ("joblib", "distributed", "ipykernel"):
+    if kind in LIBRARIES:
         pytest.importorskip(kind)
     if sys.platform == "win32" and kind in ("forkserver", "ipykernel"):
         pytest.skip("needs Unix sockets")
