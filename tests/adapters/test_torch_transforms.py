@@ -269,6 +269,7 @@ def test_compile_sees_a_write_through_out():
 
 
 @pytest.mark.usefixtures("_fresh_compiler")
+@pytest.mark.slow
 def test_compile_does_not_freeze_a_mask():
     def step(x, given, array):
         mask = px.Mask.compare(x * 2, ">", 3) & given | px.Mask(x < 0)
