@@ -20,8 +20,10 @@ from setuptools.errors import CompileError, LinkError
 SANITIZE = os.environ.get("PXOPS_SANITIZE", "0") not in ("", "0")
 CPU = Path("pxops/_cpu")
 # The other modules reach the C core through this one's table.
-C_CORE = {"_blocks": sorted(path.as_posix() for path in Path("src_c").glob("*.c"))}
-GNU_FLAGS = ("-O3", "-g0", "-fno-plt")
+C_CORE = {"_core": sorted(path.as_posix() for path in Path("src_c").glob("*.c"))}
+# What the kernels' typed memoryviews need, compiled once for them all.
+SHARED = "pxops._cython_utilities"
+GNU_FLAGS = ("-O2", "-g0", "-fno-plt")
 MSVC_FLAGS = ("/O2", "/std:c11")
 OPENMP_PROBE = "#include <omp.h>\nint main(void) { return omp_get_max_threads() < 1; }\n"
 
@@ -75,10 +77,13 @@ class BuildExtensions(build_ext):
         # On macOS a second libomp beside torch's crashes the process.
         has_openmp = sys.platform != "darwin" and self.builds_openmp(openmp, openmp_linked)
         if not has_openmp:
-            self.warn("building without OpenMP: every call will run on one thread")
+            self.warn("building without OpenMP: large calls will start plain threads")
         for module in self.extensions:
-            is_threaded = has_openmp and "._cpu." in module.name
-            module.extra_compile_args = flags + openmp * is_threaded
+            # The other modules have no loops to vectorise, and build much faster without trying.
+            has_loops = "._cpu." in module.name
+            is_threaded = has_openmp and has_loops
+            vectorised = ["-O3"] * (has_loops and not is_msvc and not SANITIZE)
+            module.extra_compile_args = flags + vectorised + openmp * is_threaded
             module.extra_link_args = linked + openmp_linked * is_threaded
         super().build_extensions()
 
@@ -109,23 +114,27 @@ class BuildWithStartup(build_py):
         (folder / "pxops.pth").write_text(line, encoding="ascii")
 
 
-setup(
-    cmdclass={"build_ext": BuildExtensions, "build_py": BuildWithStartup},
-    # Objects do not record the compiler or flags that made them.
-    options={"build_ext": {"force": SANITIZE}},
-    ext_modules=cythonize(
-        [extension(source) for source in sorted(Path("pxops").glob("*/*.pyx"))],
-        build_dir=build_folder(),
-        compiler_directives={
-            "language_level": 3,
-            "boundscheck": SANITIZE,
-            "wraparound": False,
-            "initializedcheck": False,
-            "cdivision": True,
-            "infer_types": True,
-            "binding": False,
-            "auto_pickle": False,
-            "freethreading_compatible": True,
-        },
-    ),
-)
+# Cython's worker processes may import this file again.
+if __name__ == "__main__":
+    setup(
+        cmdclass={"build_ext": BuildExtensions, "build_py": BuildWithStartup},
+        # Objects do not record the compiler or flags that made them.
+        options={"build_ext": {"force": SANITIZE}},
+        ext_modules=cythonize(
+            [Extension(SHARED, []), *map(extension, sorted(Path("pxops").glob("*/*.pyx")))],
+            shared_utility_qualified_name=SHARED,
+            build_dir=build_folder(),
+            nthreads=os.cpu_count() or 1,
+            compiler_directives={
+                "language_level": 3,
+                "boundscheck": SANITIZE,
+                "wraparound": False,
+                "initializedcheck": False,
+                "cdivision": True,
+                "infer_types": True,
+                "binding": False,
+                "auto_pickle": False,
+                "freethreading_compatible": True,
+            },
+        ),
+    )

@@ -6,8 +6,8 @@ the dtype of `out`. An operand that is read may be None for zeros or, on a devic
 of one value. A condition is an array or a `PackedMask`, and a `shape` is whatever `_rules.shape_of`
 takes.
 
-NumPy makes, views and casts host arrays, and `_cpu.prefault` maps the pages of a large new one. A
-device's back end has `empty`, `view` and `cast` instead.
+NumPy makes, views and casts host arrays, `_cpu.prefault` maps the pages of a large new one, and
+`_cpu.window` packs slices of a condition. A device's back end has `empty`, `view` and `cast`.
 """
 
 from __future__ import annotations
@@ -74,6 +74,7 @@ class Backend(Protocol):
         """x where the condition is true, summed into `out` of any numeric dtype.
 
         With `counts`, which broadcasts to `out`, each sum is divided by its count times `repeats`.
+        On the host, True has it count as it adds.
         """
 
     def count(self, condition: Any, out: Any, /) -> Any:

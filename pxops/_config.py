@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from pxops._cpu import _blocks, _team
+from pxops._cpu import _core, _team
 from pxops._rules import integer
 from pxops._version import __version__
 
@@ -19,7 +19,7 @@ _AVX512 = "avx512"
 
 
 def _isas() -> list[str]:
-    return [name for name in _blocks.available_isas() if name != _AVX512]
+    return [name for name in _core.available_isas() if name != _AVX512]
 
 
 def set_num_threads(n: int | None) -> None:
@@ -42,8 +42,7 @@ def get_num_threads() -> int:
     """The thread limit now in force.
 
     It is the one from `set_num_threads` or `PXOPS_NUM_THREADS`. Without those it is OpenMP's,
-    within the CPU affinity and the container's quota. `OMP_THREAD_LIMIT` caps them all, and a
-    build without OpenMP has 1.
+    within the CPU affinity and the container's quota. `OMP_THREAD_LIMIT` caps them all.
     """
     return int(_team.get_limit())
 
@@ -59,9 +58,9 @@ def show_config(mode: str = "stdout") -> dict[str, Any] | None:
     config = {
         "version": __version__,
         "numpy": np.__version__,
-        "isa": "avx2" if _blocks.current_isa() == _AVX512 else _blocks.current_isa(),
+        "isa": "avx2" if _core.current_isa() == _AVX512 else _core.current_isa(),
         "isas": _isas(),
-        "avx512": _blocks.current_isa() == _AVX512,
+        "avx512": _core.current_isa() == _AVX512,
         "threads": get_num_threads(),
         "openmp": _team.HAS_OPENMP,
     }
@@ -71,7 +70,7 @@ def show_config(mode: str = "stdout") -> dict[str, Any] | None:
         raise ValueError(f"show_config: mode must be 'stdout' or 'dicts', got {mode!r}")
     config["isas"] = ", ".join(_isas())
     if not _team.HAS_OPENMP:
-        config["openmp"] = "False (built without OpenMP: every call runs on one thread)"
+        config["openmp"] = "False (built without OpenMP: large calls start plain threads)"
     for key, value in config.items():
         print(f"{key + ':':9}{value}")
     return None
@@ -89,9 +88,9 @@ def serial() -> Iterator[None]:
 
 def _read_environment() -> None:
     if isa := os.environ.get("PXOPS_ISA"):
-        if isa not in (available := _blocks.available_isas()):
+        if isa not in (available := _core.available_isas()):
             raise ImportError(f"PXOPS_ISA={isa!r} is not one of this CPU's: {available}")
-        _blocks.use_isa(isa)
+        _core.use_isa(isa)
     if threads := os.environ.get("PXOPS_NUM_THREADS", "").strip():
         if not threads.isdecimal() or int(threads) < 1:
             raise ValueError(f"PXOPS_NUM_THREADS must be a positive integer, got {threads!r}")

@@ -5,7 +5,7 @@ Arguments are taken to be valid.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from math import prod
 from typing import Any
 
@@ -73,7 +73,7 @@ def _sum_to(array: Any, shape: Shape) -> Any:
     wide = array.dtype.newbyteorder("=")
     if wide.kind in "fc" or is_bfloat16(wide):
         wide = np.result_type(wide, np.float64)
-    with np.errstate(all="ignore"):
+    with np.errstate(under="ignore", invalid="ignore"):
         total = array.astype(wide).sum(axes, wide.type, keepdims=True)
         return total.astype(array.dtype, order="C").reshape(shape)
 
@@ -277,6 +277,23 @@ def divided(totals: Any, counts: Any) -> Any:
     return np.where(counts > 0, shares, nothing)
 
 
+def exact_sums(add: Callable[[Any], Any], durations: Any) -> Any:
+    """Sums of durations as Python's integers, with NaN for NaT. `add` sums an array of integers."""
+    ticks = durations.astype(np.int64)
+    parts = ticks >> 32, ticks & 0xFFFFFFFF, np.isnat(durations).astype(np.int64)
+    high, low, gaps = (np.asarray(add(np.asarray(part))).astype(object) for part in parts)
+    return np.where(gaps, np.nan, np.asarray(high * 2**32 + low, object))
+
+
+def mean_durations(dtype: Any, sums: Any, counts: Any) -> Any:
+    def mean(total: Any, count: int) -> int:
+        if total != total or not count:
+            return -(2**63)
+        return abs(total) // count * (1 if total > 0 else -1)  # type: ignore[no-any-return]
+
+    return np.asarray(np.frompyfunc(mean, 2, 1)(sums, counts), np.int64).astype(dtype)
+
+
 def masked_sum(
     x: Any, mask: Any, axis: Any = None, *, dtype: Any = None, keepdims: bool = False
 ) -> Any:
@@ -290,8 +307,13 @@ def masked_mean(
 ) -> Any:
     x = np.asarray(x)
     dtype = summed_dtype("masked_mean", x.dtype, True, dtype)
-    totals = _total(_wide(x, dtype), mask, axis, keepdims)
-    return divided(totals, _counts(x.shape, mask, axis, keepdims)).astype(dtype, order="C")[()]
+    terms, counts = _wide(x, dtype), _counts(x.shape, mask, axis, keepdims)
+    if terms.dtype.kind == "m":
+        sums = exact_sums(lambda part: _total(part, mask, axis, keepdims), terms)
+        means = mean_durations(terms.dtype, sums, counts)
+    else:
+        means = divided(_total(terms, mask, axis, keepdims), counts)
+    return means.astype(dtype, order="C")[()]
 
 
 def masked_sum_grad(x: Any, mask: Any, out_grad: Any, axis: Any = None, **_: Any) -> Any:

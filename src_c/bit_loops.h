@@ -1,6 +1,6 @@
 /* The kernels that make, count and list bits, written once. The including file defines `popcount`
  * and the steps on 64 elements pack_word and index_word. With HAS_MASKED_STEPS, it also defines
- * the five that are named below. */
+ * the four that are named below. */
 
 /* How far those steps may write (compress, index) or read (expand) past their last element. */
 #define OVERRUN_BYTES 64
@@ -9,23 +9,19 @@
 #ifndef HAS_MASKED_STEPS
 #define places_word places_each
 #define pack_tail pack_each
-#define blend_tail blend_each
 #define compress_tail compress_each
 #define expand_tail expand_each
 #define HAS_MASKED_STEPS false
 #endif
 
-/* Below one set bit in this many, visiting the set bits beats shuffling every element. */
-#define SPARSE 32
-
-static size_t count_bits(const uint64_t *bits, size_t n) {
+static ptrdiff_t count_bits(const uint64_t *bits, size_t n) {
     size_t count = 0, i = 0;
     for (; i + 4 <= n / 64; i += 4)
         count += popcount(bits[i]) + popcount(bits[i + 1]) + popcount(bits[i + 2]) +
                  popcount(bits[i + 3]);
     for (i *= 64; i < n; i += 64)
         count += popcount(px_word_at(bits, i, n));
-    return count;
+    return (ptrdiff_t)count;
 }
 
 #define BATCH 4096
@@ -59,7 +55,7 @@ PX_INLINE void pack(uint64_t *bits, const char *source, size_t n, uint64_t signi
 static void indices(int64_t *out, const uint64_t *bits, int64_t first, size_t count, size_t n) {
     batch_places places;
     /* A listed index is cheaper than a listed element, so listing pays at higher densities. */
-    bool lists = HAS_MASKED_STEPS || count * (SPARSE / 2) < n;
+    bool lists = HAS_MASKED_STEPS || count * (PX_SPARSE / 2) < n;
     for (size_t i = 0; lists && i < n; i += BATCH) {
         size_t found = list_places(places, bits + i / 64, n - i);
         for (size_t j = 0; j < found; j++)

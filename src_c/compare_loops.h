@@ -1,23 +1,21 @@
 /* Comparisons straight to bits. The including file defines compare_word, which for integers gets
- * only PX_LESS and PX_EQUAL. The portable loops are held to SSE2 on x86-64, and go through bytes:
- * in cache they take two to four times as long as NumPy's. */
+ * only PX_LESS and PX_EQUAL. */
 
-PX_INLINE void compare_words(uint64_t *bits, px_operand a, px_operand b, size_t words,
-                             px_relation relation, px_numbers numbers, uint64_t flip,
-                             size_t width) {
+PX_INLINE void compare_words(uint64_t *bits, px_run a, px_run b, size_t words, px_relation relation,
+                             px_numbers numbers, uint64_t flip, size_t width) {
     for (size_t step = 0; step < words; step++) {
         size_t at = by_turns(step, words, width);
-        const char *x = a.data + at * a.step, *y = b.data + at * b.step;
-        if (a.step)
+        const char *x = a.data + at * 64 * a.stride, *y = b.data + at * 64 * b.stride;
+        if (a.stride)
             read_ahead(x, width);
-        if (b.step)
+        if (b.stride)
             read_ahead(y, width);
         bits[at] = compare_word(x, y, relation, numbers, width) ^ flip;
     }
 }
 
-PX_INLINE void compare_sized(uint64_t *bits, px_operand a, px_operand b, size_t words,
-                             px_relation relation, px_numbers numbers, size_t width) {
+PX_INLINE void compare_sized(uint64_t *bits, px_run a, px_run b, size_t words, px_relation relation,
+                             px_numbers numbers, size_t width) {
     uint64_t flip = relation == PX_UNEQUAL ? PX_ONES : 0;
     bool is_float = numbers == PX_FLOAT && width >= 4;
     px_numbers integers = numbers == PX_UNSIGNED ? PX_UNSIGNED : PX_SIGNED;
@@ -35,7 +33,7 @@ PX_INLINE void compare_sized(uint64_t *bits, px_operand a, px_operand b, size_t 
         compare_words(bits, a, b, words, PX_EQUAL, PX_SIGNED, flip, width);
 }
 
-static void compare(uint64_t *bits, px_operand a, px_operand b, size_t words, px_relation relation,
+static void compare(uint64_t *bits, px_run a, px_run b, size_t words, px_relation relation,
                     px_numbers numbers, size_t width) {
     if (width == 1)
         compare_sized(bits, a, b, words, relation, numbers, 1);

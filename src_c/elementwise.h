@@ -32,23 +32,6 @@ PX_INLINE uint64_t pack_each(const char *source, size_t n, uint64_t significant,
     return word;
 }
 
-/* By arithmetic, since compilers turn `bit ? x : y` on memory into a branch. */
-PX_INLINE void choose(char *out, uint64_t bit, const char *x, const char *y, size_t width) {
-    for (size_t part = 0; part < width; part += 8) {
-        uint64_t a = 0, b = 0;
-        memcpy(&a, x + part, px_min(width, 8));
-        memcpy(&b, y + part, px_min(width, 8));
-        b ^= (a ^ b) & (0 - bit);
-        memcpy(out + part, &b, px_min(width, 8));
-    }
-}
-
-PX_INLINE void blend_each(char *out, uint64_t word, const char *x, const char *y, size_t n,
-                          size_t width) {
-    for (size_t at = 0; at < n * width; at += width, word >>= 1)
-        choose(out + at, word & 1, x + at, y + at, width);
-}
-
 /* The next three visit only the set bits. */
 PX_INLINE void compress_each(char *out, uint64_t word, const char *source, size_t width) {
     for (; word; word &= word - 1, out += width)

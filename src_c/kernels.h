@@ -9,23 +9,50 @@
 
 #include "portable.h"
 
-/* Elements that lie `step` bytes further for each 64 of them. A step of 0 repeats the first 64. */
+/* Elements that lie `stride` bytes apart. With a stride of 0 they are all the first one, of which a
+ * vector step reads 64 copies. */
 typedef struct {
-    const char *data;
-    size_t step;
-} px_operand;
+    char *data;
+    ptrdiff_t stride;
+} px_run;
+
+/* A condition on n places, which selects `count` of them. */
+typedef struct {
+    const uint64_t *words;
+    ptrdiff_t n, count;
+} px_bits;
+
+/* How far a step got: over so many places, of which so many are selected. */
+typedef struct {
+    ptrdiff_t places, selected;
+} px_done;
+
+/* Below one selected place in this many, visiting those beats shuffling every element, and most
+ * cache lines need not be read. */
+#define PX_SPARSE 32
+
+/* The sizes of element that vectors take. Any other is a row of bytes. */
+PX_INLINE bool px_is_vector_width(size_t width) {
+    return width && width <= 16 && !(width & (width - 1));
+}
 
 typedef enum { PX_LESS, PX_AT_MOST, PX_EQUAL, PX_UNEQUAL } px_relation;
 typedef enum { PX_SIGNED, PX_UNSIGNED, PX_FLOAT } px_numbers;
 
-/* What a sum adds. Totals are wrapping 64-bit integers, timedelta64, double or long double; only
- * those of PX_BYTE are bytes. */
+/* What a sum adds. Totals are wrapping 64-bit integers, double or long double; those of durations
+ * are px_wide, and those of PX_BYTE are bytes. */
 // clang-format off
 typedef enum {
-    PX_I8, PX_I16, PX_I32, PX_U8, PX_U16, PX_U32, PX_U64, PX_TIME, PX_F32, PX_F64, PX_LONG, PX_BYTE,
-    PX_TERMS
+    PX_I8, PX_I16, PX_I32, PX_U8, PX_U16, PX_U32, PX_U64, PX_TIME, PX_WIDE, PX_F32, PX_F64, PX_LONG,
+    PX_BYTE, PX_TERMS
 } px_term;
 // clang-format on
+
+/* An integer of 128 bits, which no sum of durations overflows. NaT has a `high` of INT64_MIN. */
+typedef struct {
+    uint64_t low;
+    int64_t high;
+} px_wide;
 
 /* The flat indices that `unravel` takes are below this. */
 #define PX_UNRAVEL_LIMIT 16384
@@ -36,7 +63,7 @@ typedef enum {
 typedef struct {
     const char *name;
 
-    size_t (*count)(const uint64_t *bits, size_t n);
+    ptrdiff_t (*count)(const uint64_t *bits, size_t n);
 
     /* An element is true if it shares a bit with `significant`, a pattern that repeats every
      * 8 bytes. Clears the rest of the last word. */
@@ -49,16 +76,20 @@ typedef struct {
      * goes to `coordinates`, and the quotient replaces the index. */
     void (*unravel)(int64_t *coordinates, int64_t *flat, int64_t start, int64_t length, size_t n);
 
-    /* Rows of any size: all n of them, or the selected ones into or out of a dense run. */
-    void (*copy_rows)(char *out, ptrdiff_t out_stride, const char *source, ptrdiff_t stride,
-                      size_t row_bytes, size_t n);
-    void (*compress_rows)(char *out, const uint64_t *bits, const char *source, ptrdiff_t stride,
-                          size_t row_bytes, size_t n);
-    /* It stores nothing else. `stride` is `row_bytes`, or 0 for 64 equal rows. */
-    void (*expand_rows)(char *out, const uint64_t *bits, const char *source, ptrdiff_t stride,
-                        size_t row_bytes, size_t n);
-    void (*blend_rows)(char *out, const uint64_t *bits, const char *x, const char *y,
-                       size_t row_bytes, size_t n);
+    /* n rows of any size. */
+    void (*copy_rows)(px_run out, px_run source, size_t row_bytes, size_t n);
+
+    /* The steps under a condition, for any width and strides. With `leaves_rest`, the caller's own
+     * loop does what vectors cannot: a last word that is not whole, strides, or all without
+     * vectors. Rows of other widths are never left.
+     *
+     * `out` may be exactly x, y or `background`. If it is one of the last two, only selected places
+     * are stored, since other threads may be writing to the rest. */
+    ptrdiff_t (*blend)(px_run out, px_bits chosen, px_run x, px_run y, size_t width,
+                       bool leaves_rest);
+    px_done (*compress)(px_run out, px_bits chosen, px_run source, size_t width, bool leaves_rest);
+    px_done (*expand)(px_run out, px_bits chosen, px_run source, px_run background, size_t width,
+                      bool leaves_rest);
 
     /* Adds dense rows, `stride` bytes apart, to aligned totals that lie `down` bytes apart: a total
      * for each column if `across`, else one. The order of the additions is the same in each table.
@@ -73,25 +104,19 @@ typedef struct {
 
     /* The rest are vector steps. Where one is NULL, the caller's own loop does the work. */
 
-    /* Picks x where the bit is set, or the byte is not zero. `out` may be exactly x or y. */
-    void (*blend[5])(char *out, const uint64_t *bits, px_operand x, px_operand y, size_t n);
-    void (*blend_by_bytes[5])(char *out, const char *bytes, px_operand x, px_operand y, size_t n);
-
-    /* In these, `count` is the number of set bits. `out` may be exactly `background`. */
-    void (*compress[5])(char *out, const uint64_t *bits, const char *source, size_t count,
-                        size_t n);
-    void (*expand[5])(char *out, const uint64_t *bits, const char *source, px_operand background,
-                      size_t count, size_t n);
+    /* As `blend` of whole words and dense runs, for a condition with a byte for each place. */
+    void (*blend_by_bytes)(char *out, const char *bytes, px_run x, px_run y, size_t n,
+                           size_t width);
 
     /* Between k dense columns of n elements and n rows of k elements, `stride` bytes apart. */
     void (*interleave[5])(char *rows, ptrdiff_t stride, char *const *columns, size_t k, size_t n);
     void (*deinterleave[5])(char *rows, ptrdiff_t stride, char *const *columns, size_t k, size_t n);
 
     /* Whole words of bits from integers of 1 to 8 bytes, or floats of 4 or 8. */
-    void (*compare)(uint64_t *bits, px_operand a, px_operand b, size_t words, px_relation relation,
+    void (*compare)(uint64_t *bits, px_run a, px_run b, size_t words, px_relation relation,
                     px_numbers numbers, size_t width);
 
-    /* Makes elements dense that lie `stride` bytes apart, four or more of them to 16 bytes. It also
+    /* Makes elements dense that lie `stride` bytes apart, two or more of them to 16 bytes. It also
      * reads the gaps, leaves the last few, and returns how many it took. */
     size_t (*gather)(char *out, const char *source, ptrdiff_t stride, size_t width, size_t n);
 

@@ -15,101 +15,108 @@ PX_INLINE void copy_row(char *out, const char *source, size_t bytes, size_t part
     }
 }
 
-/* Asking for the rows to come is up to twice as fast where the selected ones leave gaps of whole
- * cache lines. Elsewhere listing them costs more than it saves. */
-PX_INLINE void compress_listed(char *out, const uint64_t *bits, const char *source,
-                               ptrdiff_t stride, size_t bytes, size_t n, size_t part) {
+/* Where one side of a move has its rows: so many bytes further with each place, and with each
+ * selected one. */
+typedef struct {
+    char *data;
+    ptrdiff_t per_place, per_rank;
+} side;
+
+PX_INLINE side by_place(px_run run) {
+    return (side){run.data, run.stride, 0};
+}
+
+PX_INLINE side by_rank(px_run run) {
+    return (side){run.data, 0, run.stride};
+}
+
+PX_INLINE void move_row(side *out, side *source, size_t place, size_t bytes, size_t part) {
+    copy_row(out->data + (ptrdiff_t)place * out->per_place,
+             source->data + (ptrdiff_t)place * source->per_place, bytes, part);
+    out->data += out->per_rank;
+    source->data += source->per_rank;
+}
+
+PX_INLINE void ask_for_row(side own, size_t place, size_t bytes) {
+    if (own.per_place)
+        px_prefetch_run(own.data, (ptrdiff_t)place * own.per_place, px_min(bytes, 1024));
+}
+
+PX_INLINE void move_listed(side out, side source, px_bits chosen, size_t bytes, size_t part) {
     const size_t ahead = bytes < 64 ? 32 : bytes < 256 ? 16 : 4;
     batch_places places;
-    for (size_t first = 0; first < n; first += BATCH) {
-        size_t found = list_places(places, bits + first / 64, n - first), asked = 0;
-        for (size_t i = 0; i < found; i++, out += bytes) {
+    for (ptrdiff_t first = 0; first < chosen.n; first += BATCH) {
+        size_t found = list_places(places, chosen.words + first / 64, chosen.n - first), asked = 0;
+        for (size_t i = 0; i < found; i++) {
             for (; asked < px_min(i + ahead, found); asked++)
-                px_prefetch_run(source, (ptrdiff_t)(first + places[asked]) * stride,
-                                px_min(bytes, 1024));
-            copy_row(out, source + (ptrdiff_t)(first + places[i]) * stride, bytes, part);
+                ask_for_row(source.per_place ? source : out, first + places[asked], bytes);
+            move_row(&out, &source, first + places[i], bytes, part);
         }
     }
 }
 
-typedef enum { COPY, COMPRESS, EXPAND, BLEND } row_move;
-
-PX_INLINE void move_rows(row_move move, char *out, ptrdiff_t out_stride, const uint64_t *bits,
-                         const char *source, ptrdiff_t stride, size_t bytes, size_t n,
-                         size_t part) {
-    ptrdiff_t rank = 0;
-    /* A blend's `stride` leads from its first side to its second. */
-    for (size_t i = 0; move == BLEND && i < n; i++) {
-        uintptr_t other = (uintptr_t)stride & ((bits[i / 64] >> i % 64 & 1) - 1);
-        copy_row(out + i * bytes, (const char *)((uintptr_t)source + other) + i * bytes, bytes,
-                 part);
-    }
-    if (move == COMPRESS && (bytes >= 48 || count_bits(bits, n) * 64 < n * bytes)) {
-        compress_listed(out, bits, source, stride, bytes, n, part);
-        return;
-    }
-    for (; move == COPY && part != LONG_ROW && part <= 16 && rank + 4 <= (ptrdiff_t)n; rank += 4) {
-        PX_UNROLL
-        for (ptrdiff_t i = 0; i < 4; i++)
-            copy_row(out + (rank + i) * out_stride, source + (rank + i) * stride, bytes, part);
-    }
-    for (; move == COPY && rank < (ptrdiff_t)n; rank++)
-        copy_row(out + rank * out_stride, source + rank * stride, bytes, part);
-    for (size_t i = 0; (move == COMPRESS || move == EXPAND) && i < n; i += 64) {
+PX_INLINE void move_by_words(side out, side source, px_bits chosen, uint64_t flip, size_t bytes,
+                             size_t part) {
+    const ptrdiff_t step = source.per_place + source.per_rank, dense = (ptrdiff_t)bytes;
+    const bool has_runs = out.per_place + out.per_rank == dense &&
+                          (step == dense || (!step && px_is_vector_width(bytes)));
+    for (ptrdiff_t i = 0; i < chosen.n; i += 64) {
+        uint64_t word = (chosen.words[i / 64] ^ flip) & px_low_bits(chosen.n - i);
         /* Scattered stores wait for their lines, which the hardware does not foresee. */
-        if (move == EXPAND && bytes <= 16 && popcount(px_word_at(bits, i, n)) * 2 >= bytes)
-            px_prefetch_run(out, (ptrdiff_t)(i * bytes) + 2048, 64 * bytes);
-        if (move == EXPAND && px_word_at(bits, i, n) == PX_ONES) {
-            memcpy(out + i * bytes, source + rank * stride, 64 * bytes);
-            rank += 64;
+        if (out.per_place == dense && bytes <= 16 && popcount(word) * 2 >= bytes)
+            px_prefetch_run(out.data, (ptrdiff_t)(i * bytes) + 2048, 64 * bytes);
+        if (word == PX_ONES && has_runs) {
+            move_row(&out, &source, i, 64 * bytes, LONG_ROW);
+            out.data += 63 * out.per_rank;
+            source.data += 63 * source.per_rank;
             continue;
         }
-        for (uint64_t word = px_word_at(bits, i, n); word; word &= word - 1, rank++) {
-            ptrdiff_t place = (ptrdiff_t)(i + px_lowest(word));
-            copy_row(out + (move == EXPAND ? place : rank) * out_stride,
-                     source + (move == EXPAND ? rank : place) * stride, bytes, part);
-        }
+        for (; word; word &= word - 1)
+            move_row(&out, &source, i + px_lowest(word), bytes, part);
     }
 }
 
-PX_INLINE void move_sized_rows(row_move move, char *out, ptrdiff_t out_stride, const uint64_t *bits,
-                               const char *source, ptrdiff_t stride, size_t bytes, size_t n) {
-#define MOVE(bytes, part) move_rows(move, out, out_stride, bits, source, stride, bytes, n, part)
-#define MOVE_IN_PARTS(part) (bytes == part ? MOVE(part, part) : MOVE(bytes, part))
-    if (bytes >= 128)
-        MOVE(bytes, LONG_ROW);
-    else if (bytes >= 64)
-        MOVE_IN_PARTS(64);
-    else if (bytes >= 32)
-        MOVE_IN_PARTS(32);
-    else if (bytes >= 16)
-        MOVE_IN_PARTS(16);
-    else if (bytes >= 8)
-        MOVE_IN_PARTS(8);
-    else if (bytes >= 4)
-        MOVE_IN_PARTS(4);
-    else if (bytes >= 2)
-        MOVE_IN_PARTS(2);
-    else if (bytes)
-        MOVE(1, 1);
+PX_INLINE void copy_each_row(px_run out, px_run source, size_t n, size_t bytes, size_t part) {
+    ptrdiff_t row = 0;
+    for (; part != LONG_ROW && part <= 16 && row + 4 <= (ptrdiff_t)n; row += 4) {
+        PX_UNROLL
+        for (ptrdiff_t i = row; i < row + 4; i++)
+            copy_row(out.data + i * out.stride, source.data + i * source.stride, bytes, part);
+    }
+    for (; row < (ptrdiff_t)n; row++)
+        copy_row(out.data + row * out.stride, source.data + row * source.stride, bytes, part);
 }
 
-static void copy_rows(char *out, ptrdiff_t out_stride, const char *source, ptrdiff_t stride,
-                      size_t row_bytes, size_t n) {
-    move_sized_rows(COPY, out, out_stride, NULL, source, stride, row_bytes, n);
+/* Calls a loop with `bytes` and its part, which is a constant. */
+#define IN_PARTS(part, loop, ...)                                                                  \
+    (bytes == part ? loop(__VA_ARGS__, part, part) : loop(__VA_ARGS__, bytes, part))
+#define BY_ROW_SIZE(loop, ...)                                                                     \
+    (bytes >= 128  ? loop(__VA_ARGS__, bytes, LONG_ROW)                                            \
+     : bytes >= 64 ? IN_PARTS(64, loop, __VA_ARGS__)                                               \
+     : bytes >= 32 ? IN_PARTS(32, loop, __VA_ARGS__)                                               \
+     : bytes >= 16 ? IN_PARTS(16, loop, __VA_ARGS__)                                               \
+     : bytes >= 8  ? IN_PARTS(8, loop, __VA_ARGS__)                                                \
+     : bytes >= 4  ? IN_PARTS(4, loop, __VA_ARGS__)                                                \
+     : bytes >= 2  ? IN_PARTS(2, loop, __VA_ARGS__)                                                \
+                   : loop(__VA_ARGS__, 1, 1))
+
+static void copy_rows(px_run out, px_run source, size_t bytes, size_t n) {
+    if (bytes)
+        BY_ROW_SIZE(copy_each_row, out, source, n);
 }
 
-static void compress_rows(char *out, const uint64_t *bits, const char *source, ptrdiff_t stride,
-                          size_t row_bytes, size_t n) {
-    move_sized_rows(COMPRESS, out, (ptrdiff_t)row_bytes, bits, source, stride, row_bytes, n);
+PX_INLINE bool is_sparse(px_bits chosen) {
+    return chosen.count * PX_SPARSE < chosen.n;
 }
 
-static void blend_rows(char *out, const uint64_t *bits, const char *x, const char *y,
-                       size_t row_bytes, size_t n) {
-    move_sized_rows(BLEND, out, 0, bits, x, (ptrdiff_t)((uintptr_t)y - (uintptr_t)x), row_bytes, n);
-}
-
-static void expand_rows(char *out, const uint64_t *bits, const char *source, ptrdiff_t stride,
-                        size_t row_bytes, size_t n) {
-    move_sized_rows(EXPAND, out, (ptrdiff_t)row_bytes, bits, source, stride, row_bytes, n);
+/* Moves the rows whose bit is set, or with a `flip` of all ones the others.
+ *
+ * Listing them first, to ask for those to come, is up to twice as fast where they leave gaps of
+ * whole cache lines in what is read. Elsewhere it costs more than it saves. */
+static void move_selected(side out, side source, px_bits chosen, uint64_t flip, size_t bytes) {
+    const bool has_gaps = bytes >= 48 || chosen.count * 64 < chosen.n * (ptrdiff_t)bytes;
+    if (!flip && (is_sparse(chosen) || (source.per_place && has_gaps)))
+        BY_ROW_SIZE(move_listed, out, source, chosen);
+    else
+        BY_ROW_SIZE(move_by_words, out, source, chosen, flip);
 }

@@ -1,5 +1,4 @@
-/* The table without vectors. It has the kernels on bits and rows; the callers' loops do the rest.
- */
+/* The table without vectors. It has the steps on bits and rows; the kernels' loops do the rest. */
 #include "kernels.h"
 #include "elementwise.h"
 

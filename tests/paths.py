@@ -9,7 +9,7 @@ import numpy as np
 from cases import MASK_POSITION, check, laid_out
 
 import pxops as px
-from pxops._cpu import _blocks, _team
+from pxops._cpu import _core, _team
 
 # Elements in a block of bits.
 BLOCK = 16384
@@ -22,22 +22,22 @@ class CodePath(NamedTuple):
     threads: int | None = None
 
 
-ISAS = tuple(_blocks.available_isas())
-TEAMS = (1, 2, 3) if _team.HAS_OPENMP else (1,)
+ISAS = tuple(_core.available_isas())
+TEAMS = (1, 2, 3)
 EVERY_PATH = tuple(CodePath(isa, threads) for isa in ISAS for threads in (None, *TEAMS))
 SHIPPED = tuple(CodePath(isa) for isa in ISAS)
-FORCED = CodePath(_blocks.current_isa(), TEAMS[-1])
+FORCED = CodePath(_core.current_isa(), TEAMS[-1])
 # For long lists of cases: each ISA, and the seams between threads.
 MAIN_PATHS = (*SHIPPED, FORCED)
-DEFAULT_AND_FORCED = (CodePath(_blocks.current_isa()), FORCED)
+DEFAULT_AND_FORCED = (CodePath(_core.current_isa()), FORCED)
 
 
 @contextmanager
 def running(path):
     """Put a path in force, prove that it is, and forbid the fallback to NumPy."""
-    previous = _blocks.current_isa()
+    previous = _core.current_isa()
     try:
-        _blocks.use_isa(path.isa)
+        _core.use_isa(path.isa)
         px.set_num_threads(path.threads)
         _team.force(path.threads is not None)
         config = px.show_config(mode="dicts")
@@ -49,7 +49,7 @@ def running(path):
     finally:
         _team.force(False)
         px.set_num_threads(None)
-        _blocks.use_isa(previous)
+        _core.use_isa(previous)
 
 
 def team_of(function, *args):

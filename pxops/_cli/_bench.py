@@ -12,7 +12,7 @@ import numpy as np
 
 from pxops._cli._workloads import WORKLOADS
 from pxops._config import get_num_threads
-from pxops._cpu import _blocks
+from pxops._cpu import _core
 from pxops._version import __version__
 
 SIZES = (1000, 10_000_000)
@@ -50,7 +50,7 @@ def duration(seconds: float) -> str:
 
 
 def setting() -> str:
-    isa = "avx2 with AVX-512" if _blocks.current_isa() == "avx512" else _blocks.current_isa()
+    isa = "avx2 with AVX-512" if _core.current_isa() == "avx512" else _core.current_isa()
     return f"pxops {__version__} ({isa}), NumPy {np.__version__}"
 
 

@@ -1,102 +1,82 @@
 """`diag_embed`: zeros with values on a diagonal, in one pass over the result."""
 
+cimport cython
 cimport numpy as cnp
 from cython.parallel cimport prange, threadid
-from libc.string cimport memset
+from libc.string cimport memcpy, memset
 from numpy cimport ndarray
 
-from pxops._cpu._blocks cimport (
-    MEMBERS, Axis, Input, Layout, Target, Traversal, add_axis, begin_layout, begin_target, deliver,
-    deliver_line, in_c_order, in_memory_order, index_in, kernels, line_of, line_of_target,
-    next_block, offset_of, produce, read, reads, room_in, scatter, staged, walk,
+from pxops._cpu._core cimport (
+    MEMBERS, bool8, complex64, complex128, element, float16, float32, float64, int32, int64,
 )
-from pxops._cpu._team cimport FIRST, Block, Kernel, Team, buffer, next_turn, populate
-from pxops._cpu.core cimport (
-    bool8, complex64, complex128, element, float16, float32, float64, int32, int64,
+from pxops._cpu._layout cimport (
+    Axis, Layout, add_axis, begin_layout, is_dense, last_axis, offset_of, scatter,
 )
+from pxops._cpu._one_block cimport is_one_block
+from pxops._cpu._operands cimport ANYWHERE, BY_SHAPE, LISTED, STRIDED, BlockJob, Operand
+from pxops._cpu._team cimport PAGE_BYTES, Block, Kernel, Team, advance, next_turn, populate
+from pxops._cpu._traversal cimport Traversal, in_c_order, in_memory_order
 from pxops._rules._compiled cimport (
     FRESH_BYTES, MAX_AXES, PREFAULTED_BYTES, Diagonal, new_array, new_zeros, size_of,
 )
 
 cnp.import_array()
 
-# Values that lie further apart leave small pages untouched, and those cost nothing.
-cdef double PAGE_BYTES = 4096
+# With so many places to a value, long blocks are zeroed 15 to 25% faster. With fewer, it matters
+# more that a block is still in the cache for its values.
+cdef Py_ssize_t MOSTLY_ZEROS = 16
 
 
-cdef struct Embed:
-    Target target
-    bint is_empty, is_zeroed
-    # Where each value goes, in rising order: `places` counts the bytes after `start`.
-    Py_ssize_t start
-    Layout places
-    Input x
+@cython.final
+@cython.no_gc
+cdef class Embed(BlockJob):
+    # `x` lists the values in the order of their places, which count from `start`.
+    cdef Operand x, out
+    cdef Layout places
+    cdef Py_ssize_t start, count
+    cdef bint is_zeroed
 
 
-cdef int _diag_embed(element* _kind, const Embed* job, Team* team) except -1 nogil:
-    cdef const element[:] x
-    cdef element[:] out
+cdef int _diag_embed(element* _kind, Embed job, Team* team) except -1:
+    cdef const element[:, :] x = job.x.view(job, team)
+    cdef element[:, :] out = job.out.view(job, team)
     cdef Py_ssize_t _turn
-    if job.target.is_looped:
-        with gil:
-            x = line_of(&job.x, team, job.target.member)
-            out = line_of_target(&job.target, team)
-    if team.size == 1:
-        _embed(job, &team.alone, x, out)
-    else:
-        for _turn in prange(team.turns, num_threads=team.size, schedule="dynamic"):
-            _embed(job, next_turn(team, threadid()), x, out)
+    with nogil:
+        if team.alone:
+            _embed(job, team.alone, x, out)
+        else:
+            for _turn in prange(team.turns, num_threads=team.size, schedule="dynamic"):
+                _embed(job, next_turn(team, threadid()), x, out)
     return 0
 
 
-cdef inline void _embed(
-    const Embed* job, Block* block, const element[:] x, element[:] out
-) noexcept nogil:
+cdef void _embed(Embed job, Block* block, const element[:, :] x, element[:, :] out) noexcept nogil:
     # The values go in lines, and the lines of one sheet lie a constant step apart.
-    cdef Axis line = job.places.axes[job.places.ndim - 1]
-    cdef Axis sheet = job.places.axes[max(job.places.ndim - 2, 0)]
-    cdef Py_ssize_t width = sizeof(element), sheet_size = sheet.length * sheet.inner
-    cdef Py_ssize_t step = line.stride // width, in_x, in_out, rank, end, n, place, left, i
-    cdef Py_ssize_t gap = sheet.stride // width - line.length * step
-    while next_block(&job.target, block):
-        rank, end = _values_before(job, block.first), _values_before(job, block.first + block.n)
-        if not job.target.is_looped:
-            _embed_by_runs(job, block, rank, end)
-            continue
-        in_out = index_in(&job.target, block.first, block)
-        # Dense zeros are the C library's vector step.
-        if out.strides[0] != width:
-            for i in range(block.n):
-                memset(&out[in_out + i], 0, sizeof(element))
+    cdef Axis line = last_axis(&job.places), sheet = job.places.axes[max(job.places.ndim - 2, 0)]
+    cdef Py_ssize_t width = job.width, sheet_size = sheet.length * sheet.inner, o, i, row, k
+    while advance(block):
+        begin, end = _values_before(job, block.first), _values_before(job, block.first + block.n)
+        o, i = job.out.room(block.first, block), job.x.read(begin, end - begin, block)
+        if out.strides[1] != width:
+            for k in range(block.n):
+                memset(&out[o, k], 0, width)
         elif not job.is_zeroed:
-            memset(&out[in_out], 0, block.n * width)
+            # The C library's vectors.
+            memset(&out[o, 0], 0, block.n * width)
+        rank = begin
         while rank < end:
-            n = min(end - rank, sheet_size - rank % sheet_size, block.buffer_bytes // width)
-            in_x, left = staged(&job.x, rank, n, block), line.length - rank % line.length
-            place = in_out + (job.start + offset_of(&job.places, rank)) // width - block.first
-            for i in range(n):
-                out[place] = x[in_x + i]
-                place, left = place + step, left - 1
-                if not left:
-                    place, left = place + gap, line.length
-            rank += n
-        deliver_line(&job.target, block)
-
-
-cdef void _embed_by_runs(
-    const Embed* job, Block* block, Py_ssize_t rank, Py_ssize_t end
-) noexcept nogil:
-    cdef Py_ssize_t width = job.target.width
-    cdef char* out = room_in(&job.target, block)
-    origin = <char*>(<size_t>out + job.start - block.first * width)
-    if not job.is_zeroed:
-        memset(out, 0, block.n * width)
-    while rank < end:
-        n = min(end - rank, block.buffer_bytes // width)
-        values = read(&job.x.layout, &job.x.cast, rank, n, buffer(block, FIRST), block)
-        walk(&job.places, origin, rank, n, values, width, scatter, NULL)
-        rank += n
-    deliver(&job.target, block, out)
+            n = min(end - rank, line.length - rank % line.length)
+            rows = min(end - rank, sheet_size - rank % sheet_size) // n if n == line.length else 1
+            first = job.start + offset_of(&job.places, rank) - block.first
+            for row in range(rows):
+                for k in range(n):
+                    place, own = first + row * sheet.stride + k * line.stride, rank - begin + k
+                    if sizeof(element) == 1 and width > 1:
+                        memcpy(&out[o, place], &x[i, own], width)
+                    else:
+                        out[o, place] = x[i, own]
+                rank += n
+        job.out.write(block.first, block.n, block)
 
 
 cdef Kernel[MEMBERS] KERNELS = [
@@ -107,11 +87,11 @@ cdef Kernel[MEMBERS] KERNELS = [
 ]
 
 
-cdef Py_ssize_t _values_before(const Embed* job, Py_ssize_t place) noexcept nogil:
+cdef Py_ssize_t _values_before(Embed job, Py_ssize_t place) noexcept nogil:
     cdef Py_ssize_t count = 0, steps
     cdef Axis axis
-    place = place * job.target.width - job.start
-    if place <= 0 or job.is_empty:
+    place -= job.start
+    if place <= 0 or not job.count:
         return 0
     for index in range(job.places.ndim):
         axis = job.places.axes[index]
@@ -122,12 +102,18 @@ cdef Py_ssize_t _values_before(const Embed* job, Py_ssize_t place) noexcept nogi
     return count + (place > 0)
 
 
-cdef int _find_places(Embed* job, ndarray x, Diagonal diagonal, const Traversal* order) except -1:
+cdef Embed _with_places(ndarray x, Diagonal diagonal, const Traversal* order):
+    """All but the blocks, which a small one does not need."""
+    cdef Embed job = Embed.__new__(Embed)
     cdef Py_ssize_t[MAX_AXES] steps
-    steps[diagonal.axis1] = steps[diagonal.axis2] = 0
-    cdef Py_ssize_t step = job.target.width, offset = diagonal.offset
+    cdef Py_ssize_t step = 1, offset = diagonal.offset if size_of(x) else 0
     cdef int axis1 = diagonal.axis1, axis2 = diagonal.axis2, index, axis, own
     cdef bint has_diagonal = False
+    steps[axis1] = steps[axis2] = 0
+    job.sees(x.descr)
+    job.x, job.count = Operand.__new__(Operand), size_of(x)
+    begin_layout(&job.x.layout, cnp.PyArray_BYTES(x), job.width)
+    begin_layout(&job.places, NULL, 1)
     for index in reversed(range(order.ndim)):
         steps[order.axis[index]] = step
         step *= order.shape[index]
@@ -142,37 +128,45 @@ cdef int _find_places(Embed* job, ndarray x, Diagonal diagonal, const Traversal*
             continue
         add_axis(&job.x.layout, x.shape[own], x.strides[own])
         add_axis(&job.places, x.shape[own], step)
-    return 0
+    job.x.width = job.width
+    job.x.lay_out(x.descr, x.descr, STRIDED | LISTED)
+    job.x.traffic = 0
+    return job
+
+
+cdef void _embed_at_once(Embed job, char* zeros) noexcept:
+    job.places.data, job.places.width = zeros + job.start * job.width, job.width
+    for axis in range(job.places.ndim):
+        job.places.axes[axis].stride *= job.width
+    scatter(&job.places, 0, job.count, job.x.layout.data)
 
 
 def embed(ndarray x not None, Diagonal diagonal not None, ndarray out, /):
-    cdef Embed job
     cdef Traversal order
     in_c_order(&order, diagonal.shape)
-    begin_target(&job.target, x.descr, False)
-    cdef double size = order.size * <double>job.target.width
-    job.is_empty, job.start = size_of(x) == 0, 0
-    job.is_zeroed = out is None and size >= <int>FRESH_BYTES
+    cdef double size = order.size * <double>cnp.PyArray_ITEMSIZE(x)
+    cdef bint is_zeroed = out is None and size >= <int>FRESH_BYTES
     if out is not None:
         in_memory_order(&order, out, out)
-    elif job.is_zeroed:
+    elif is_zeroed:
         out = new_zeros(order.ndim, order.shape, x.descr)
-        if size <= PAGE_BYTES * cnp.PyArray_SIZE(x):
+        # Values that lie further apart leave small pages untouched, and those cost nothing.
+        if size <= <double><int>PAGE_BYTES * size_of(x):
             populate(cnp.PyArray_BYTES(out), <Py_ssize_t>size)
     else:
         out = new_array(order.ndim, order.shape, x.descr)
         if size >= <int>PREFAULTED_BYTES:
             populate(cnp.PyArray_BYTES(out), <Py_ssize_t>size)
-    begin_layout(&job.x.layout, cnp.PyArray_BYTES(x), job.target.width)
-    begin_layout(&job.places, NULL, job.target.width)
-    if not job.is_empty:
-        _find_places(&job, x, diagonal, &order)
-    reads(&job.target, &job.x, x, FIRST)
-    job.target.traffic = 0
-    job.target.is_looped |= kernels.blend[0] == NULL
-    # Zeroing long stretches is 15 to 25% faster, but leaves them out of the cache for the values.
-    job.target.is_unbuffered = order.size >= 16 * size_of(x)
-    produce(KERNELS[job.target.member], &job, &job.target, out, &order)
+    if not order.size:
+        return out
+    job = _with_places(x, diagonal, &order)
+    if is_one_block(&order) and cnp.PyArray_ISONESEGMENT(out) and is_dense(&job.x.layout):
+        _embed_at_once(job, <char*>memset(cnp.PyArray_BYTES(out), 0, <size_t>size))
+        return out
+    job.out, job.is_zeroed = job.operand(out, &order, STRIDED), is_zeroed
+    cuts = ANYWHERE if order.size >= MOSTLY_ZEROS * job.count else BY_SHAPE
+    job.plan(&order, (job.x, job.out), cuts)
+    job.run(KERNELS[job.member])
     return out
 
 

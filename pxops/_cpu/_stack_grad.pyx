@@ -3,6 +3,9 @@
 On any axis, the whole is rows, and each piece some of their columns.
 """
 
+from pxops._cpu._where import copy
+
+cimport cython
 cimport numpy as cnp
 from cpython.mem cimport PyMem_Free, PyMem_Malloc
 from cython.parallel cimport prange, threadid
@@ -10,74 +13,79 @@ from libc.string cimport memcpy
 from numpy cimport ndarray, npy_intp
 
 cimport pxops._cpu._team as _team
-from pxops._cpu._blocks cimport (
-    MEMBERS, Cast, Layout, Plane, Traversal, add_axis, begin_layout, buffer_for_width, copy,
-    copy_plane, element_count, exported, in_memory_order, kernels, member_for, moved, plan_cast,
-    repays_views, report_errors, transfer,
+from pxops._cpu._casts cimport Cast, cast_between
+from pxops._cpu._core cimport (
+    MEMBERS, PX_MAX_WOVEN, bool8, complex64, complex128, element, float16, float32, float64, int32,
+    int64, is_vector_width, kernels, prefetch, width_index,
 )
+from pxops._cpu._layout cimport Layout, add_axis, begin_layout, dense_at, scatter
+from pxops._cpu._one_block cimport is_one_block
+from pxops._cpu._operands cimport BlockJob, buffer_for, exported
+from pxops._cpu._planes cimport FEW_COLUMNS, LINES, Plane, copies_by_vectors, copy_plane, moved
 from pxops._cpu._team cimport (
-    BLOCK_BYTES, Block, Kernel, Team, Work, advance, grain_for, next_turn, run,
+    BLOCK_BYTES, PAGE_BYTES, Block, Kernel, Team, advance, buffer, grain_for, next_turn,
 )
-from pxops._cpu.core cimport (
-    bool8, complex64, complex128, element, float16, float32, float64, int32, int64, PX_MAX_WOVEN,
-    is_kernel_width, prefetch, width_index,
-)
-from pxops._rules._compiled cimport MAX_AXES, Dims, kind_of, new_view, read_dims, size_of
+from pxops._cpu._traversal cimport Traversal, in_memory_order
+from pxops._rules._compiled cimport MAX_AXES, Dims, new_view, read_dims, size_of
 
 cnp.import_array()
 
 cdef enum:
-    BATCH = 64
     # Fewer rows do not repay building the shuffles.
     WOVEN_ROWS = 512
     # Bands defeat the hardware's prefetching. From this size, asking for the next band is 1.3 to
-    # 2.4 times as fast, as long as it fits in the cache.
+    # 2.4 times as fast, as long as it has so few pieces that it fits in the cache.
     UNCACHED_BYTES = 4 << 20
+    PREFETCHED_PIECES = 128
+    # Up to this size no job takes threads, so whole pieces are copied one after another.
     ONE_THREAD_BYTES = 128 << 10
 
 
 cdef struct Piece:
     Plane plane
     Py_ssize_t start, columns
-    # Whether it is a single column or has gaps, so that it makes no run with the whole.
-    bint is_looped
-    Cast cast
+    # A `Cast`, or NULL.
+    void* cast
 
 
-cdef struct Split:
-    Plane whole
-    Piece* pieces
-    Py_ssize_t count, rows, columns, width
+@cython.final
+@cython.no_gc
+cdef class Split(BlockJob):
+    cdef Plane whole
+    cdef Piece* pieces
+    cdef Py_ssize_t count, rows, columns
     # Rows that are finished, for all pieces, before the next are begun.
-    Py_ssize_t band
-    int member
-    bint joins, has_loops, has_casts, looks_ahead
+    cdef Py_ssize_t band
+    cdef bint joins, looks_ahead
     # Whether the pieces are dense, fill the rows, and have one size that the vector steps take.
-    bint interleaves
+    cdef bint interleaves
     # Whether they are dense and fill rows so short that several fit in a vector.
-    bint weaves
+    cdef bint weaves
+    # The pieces' casts, and the buffer for what they give.
+    cdef list casts
+    cdef Py_ssize_t converted
+
+    def __dealloc__(self):
+        PyMem_Free(self.pieces)
 
 
-cdef int _stack_grad(element* _kind, const Split* job, Team* team) except -1 nogil:
-    cdef element[:, :] whole
+cdef int _stack_grad(element* _kind, Split job, Team* team) except -1:
+    cdef element[:, :] whole = exported(job, job.whole, job.rows, job.columns)
     cdef Py_ssize_t _turn
-    if job.has_loops:
-        with gil:
-            whole = exported(job.whole, job.rows, job.columns, job.member, 2)
-    if team.size == 1:
-        _split(job, &team.alone, whole)
-    else:
-        for _turn in prange(team.turns, num_threads=team.size, schedule="dynamic"):
-            _split(job, next_turn(team, threadid()), whole)
+    with nogil:
+        if team.alone:
+            _split(job, team.alone, whole)
+        else:
+            for _turn in prange(team.turns, num_threads=team.size, schedule="dynamic"):
+                _split(job, next_turn(team, threadid()), whole)
     return 0
 
 
-cdef inline void _split(const Split* job, Block* block, element[:, :] whole) noexcept nogil:
+cdef void _split(Split job, Block* block, element[:, :] whole) noexcept nogil:
     """A block is a band of whole rows, or a part of one row."""
     cdef Py_ssize_t top, rows, left, right, start, n, row, column
     cdef const Piece* piece
-    cdef Plane own
-    while advance(block, block.end):
+    while advance(block):
         top, left = block.first // job.columns, block.first % job.columns
         rows = 0 if left else block.n // job.columns
         if rows >= WOVEN_ROWS and job.weaves:
@@ -91,14 +99,14 @@ cdef inline void _split(const Split* job, Block* block, element[:, :] whole) noe
         while piece < job.pieces + job.count and piece.start < right:
             start = max(left, piece.start)
             n = min(right, piece.start + piece.columns) - start
-            own = moved(piece.plane, top, start - piece.start)
+            own, part = moved(piece.plane, top, start - piece.start), moved(job.whole, top, start)
             if job.looks_ahead and rows > 1:
                 _look_ahead(job, piece, top + rows, rows)
-            if piece.cast.is_needed:
-                _cast_runs(&piece.cast, moved(job.whole, top, start), own, rows, n, block)
-            elif not (piece.is_looped and job.has_loops):
-                _copy_runs(job, moved(job.whole, top, start), own, rows, n)
-            elif n < min(rows, 8):
+            if piece.cast:
+                _cast_runs(job, <Cast>piece.cast, part, own, rows, n, block)
+            elif _moves_by_vectors(job, part, own, rows, n):
+                pass
+            elif n < min(rows, FEW_COLUMNS):
                 for column in range(n):
                     _move(job.joins, whole, top, start + column, 1, moved(own, 0, column), rows)
             else:
@@ -135,30 +143,37 @@ cdef Kernel[MEMBERS] KERNELS = [
 
 
 cdef void _cast_runs(
-    const Cast* cast, Plane whole, Plane own, Py_ssize_t rows, Py_ssize_t n, Block* block
+    Split job, Cast cast, Plane whole, Plane own, Py_ssize_t rows, Py_ssize_t n, Block* block
 ) noexcept nogil:
     cdef Layout out, source
+    cdef Py_ssize_t first = 0
     begin_layout(&out, whole.data, cast.width)
     begin_layout(&source, own.data, cast.source_width)
     add_axis(&out, rows, whole.down)
     add_axis(&out, n, whole.across)
     add_axis(&source, rows, own.down)
     add_axis(&source, n, own.across)
-    transfer(&out, &source, cast, 0, rows * n, block)
+    while first < rows * n:
+        count = min(rows * n - first, job.buffer_bytes // job.width)
+        direct = dense_at(&out, first, count)
+        values = direct if direct else buffer(block, job.converted)
+        cast.read(&source, first, count, values, buffer(block, job.uncast), job.buffer_bytes)
+        if not direct:
+            scatter(&out, first, count, values)
+        first += count
 
 
-cdef inline void _copy_runs(
-    const Split* job, Plane whole, Plane own, Py_ssize_t rows, Py_ssize_t n
+cdef inline bint _moves_by_vectors(
+    Split job, Plane whole, Plane own, Py_ssize_t rows, Py_ssize_t n
 ) noexcept nogil:
     cdef Plane out = whole if job.joins else own, source = own if job.joins else whole
     if rows == 1 and out.across == job.width == source.across:
-        memcpy(out.data, source.data, n * job.width)
-    else:
-        copy_plane(out, source, rows, n, job.width)
+        return memcpy(out.data, source.data, n * job.width) != NULL
+    return copies_by_vectors(out, source, rows, n, job.width)
 
 
 cdef void _look_ahead(
-    const Split* job, const Piece* piece, Py_ssize_t row, Py_ssize_t rows
+    Split job, const Piece* piece, Py_ssize_t row, Py_ssize_t rows
 ) noexcept nogil:
     """Ask for a piece's next band, and for as much of the whole's."""
     cdef Py_ssize_t size = rows * piece.plane.down
@@ -166,7 +181,7 @@ cdef void _look_ahead(
     prefetch(job.whole.data, row * job.whole.down + piece.start * job.width * rows, size)
 
 
-cdef const Piece* _piece_from(const Split* job, Py_ssize_t column) noexcept nogil:
+cdef const Piece* _piece_from(Split job, Py_ssize_t column) noexcept nogil:
     """The first piece that ends after this column."""
     cdef Py_ssize_t low = 0, high = job.count if column else 0, middle
     while low < high:
@@ -178,13 +193,13 @@ cdef const Piece* _piece_from(const Split* job, Py_ssize_t column) noexcept nogi
     return job.pieces + low
 
 
-cdef Py_ssize_t _interleave(const Split* job, Py_ssize_t row, Py_ssize_t rows) noexcept nogil:
-    cdef char* lines[BATCH]
-    cdef Py_ssize_t width = job.pieces[0].columns * job.width, first, batch, line
+cdef Py_ssize_t _interleave(Split job, Py_ssize_t row, Py_ssize_t rows) noexcept nogil:
+    cdef char* lines[LINES]
+    cdef Py_ssize_t width = job.pieces[0].columns * job.width, first = 0, batch, line
     cdef size_t index = width_index(width)
     cdef char* start
-    for first in range(0, job.count, 64):
-        batch = min(job.count - first, BATCH)
+    while first < job.count:
+        batch = min(job.count - first, LINES)
         for line in range(batch):
             lines[line] = job.pieces[first + line].plane.data + row * width
         start = moved(job.whole, row, job.pieces[first].start).data
@@ -192,10 +207,11 @@ cdef Py_ssize_t _interleave(const Split* job, Py_ssize_t row, Py_ssize_t rows) n
             kernels.interleave[index](start, job.whole.down, lines, batch, rows)
         else:
             kernels.deinterleave[index](start, job.whole.down, lines, batch, rows)
+        first += batch
     return rows
 
 
-cdef Py_ssize_t _weave(const Split* job, Py_ssize_t row, Py_ssize_t rows) noexcept nogil:
+cdef Py_ssize_t _weave(Split job, Py_ssize_t row, Py_ssize_t rows) noexcept nogil:
     cdef char* lines[PX_MAX_WOVEN]
     cdef size_t[PX_MAX_WOVEN] widths
     for index in range(job.count):
@@ -204,12 +220,12 @@ cdef Py_ssize_t _weave(const Split* job, Py_ssize_t row, Py_ssize_t rows) noexce
     return kernels.weave(moved(job.whole, row, 0).data, lines, widths, job.count, rows, job.joins)
 
 
-cdef void _choose_steps(Split* job) noexcept:
-    cdef Py_ssize_t end = job.pieces[0].start, row_bytes = job.columns * job.width
+cdef void _choose_steps(Split job) noexcept:
     cdef bint is_uniform = True
     cdef Piece* piece
-    if job.count == 1 or job.rows == 1 or job.whole.across != job.width or job.has_casts:
+    if job.count <= 1 or job.rows == 1 or job.whole.across != job.width or job.casts:
         return
+    cdef Py_ssize_t end = job.pieces[0].start, row_bytes = job.columns * job.width
     for index in range(job.count):
         piece = &job.pieces[index]
         if piece.plane.down != piece.columns * job.width or piece.plane.across != job.width:
@@ -218,12 +234,11 @@ cdef void _choose_steps(Split* job) noexcept:
             return
         end += piece.columns
         is_uniform &= piece.columns == job.pieces[0].columns
-    job.interleaves = is_uniform and is_kernel_width(job.pieces[0].plane.down)
+    job.interleaves = is_uniform and is_vector_width(job.pieces[0].plane.down)
     job.interleaves &= kernels.interleave[0] != NULL
-    job.has_loops &= not job.interleaves
     if job.whole.down != row_bytes or end - job.pieces[0].start != job.columns:
         return
-    job.looks_ahead = job.rows * row_bytes >= UNCACHED_BYTES and job.count <= 128
+    job.looks_ahead = job.rows * row_bytes >= UNCACHED_BYTES and job.count <= PREFETCHED_PIECES
     job.weaves = job.count <= PX_MAX_WOVEN and row_bytes <= kernels.strip_bytes
     # Weaving is 1.5 to 7 times as fast as copying row by row, but seldom beats tiles.
     if job.interleaves:
@@ -232,26 +247,31 @@ cdef void _choose_steps(Split* job) noexcept:
         job.weaves &= job.count <= 3 or row_bytes <= 24
 
 
-cdef int _start(Split* job) except -1:
-    cdef Py_ssize_t row_bytes = job.columns * job.width, grain = grain_for(BLOCK_BYTES)
-    job.band, job.interleaves, job.weaves, job.looks_ahead = 1, False, False, False
-    _choose_steps(job)
+cdef void _plan_bands(Split job) noexcept:
+    cdef Py_ssize_t row_bytes = job.columns * job.width
+    job.total = job.length = job.rows * job.columns
+    job.band, job.grain, job.traffic = 1, grain_for(BLOCK_BYTES), 2.0 * job.rows * row_bytes
     if job.rows > 1:
         # Narrow pieces need several rows at a time to use whole cache lines, and to repay a call.
         job.band = (BLOCK_BYTES // 2 if job.looks_ahead else BLOCK_BYTES) // row_bytes
-        job.band = max(1, job.band, min(64, 4096 * job.count // row_bytes))
+        job.band = max(1, job.band, min(64, PAGE_BYTES * job.count // row_bytes))
     if job.band > 1:
-        grain = grain_for(job.band) * job.columns
-    cdef Work work = Work(job.rows * job.columns, grain, BLOCK_BYTES, 2.0 * job.rows * row_bytes)
-    for index in range(job.count if job.has_casts else 0):
-        cast = &job.pieces[index].cast
-        widest = max(cast.source_width, job.width)
-        work.buffer_bytes = max(work.buffer_bytes, buffer_for_width(widest))
-        work.grain = work.total if cast.needs_gil else work.grain
-    run(KERNELS[job.member], job, work)
-    for index in range(job.count if job.has_casts else 0):
-        report_errors(&job.pieces[index].cast)
-    return 0
+        job.grain = grain_for(job.band) * job.columns
+    for cast in job.casts:
+        widest = max((<Cast>cast).source_width, job.width)
+        job.buffer_bytes = max(job.buffer_bytes, buffer_for(widest))
+        job.grain = job.total if (<Cast>cast).needs_gil else job.grain
+    job.uncast, job.converted = job.reserve(job.buffer_bytes), job.reserve(job.buffer_bytes)
+
+
+cdef void _move_at_once(Split job) noexcept:
+    if job.interleaves:
+        _interleave(job, 0, job.rows)
+        return
+    for piece in job.pieces[: job.count]:
+        part = moved(job.whole, 0, piece.start)
+        out, source = (part, piece.plane) if job.joins else (piece.plane, part)
+        copy_plane(out, source, job.rows, piece.columns, job.width)
 
 
 cdef bint _as_plane(Plane* plane, ndarray array, const Traversal* order, int axis) noexcept:
@@ -273,22 +293,6 @@ cdef bint _as_plane(Plane* plane, ndarray array, const Traversal* order, int axi
     return True
 
 
-cdef bint _suits_loop(const Split* job, const Piece* piece) noexcept:
-    """Dense runs, broadcasts and transposes have vector steps, as have short strides."""
-    cdef Py_ssize_t width = job.width
-    if piece.cast.is_needed or not is_kernel_width(width):
-        return False
-    if kernels.gather and not repays_views(job.rows * job.columns):
-        return False
-    if piece.columns == 1:
-        return job.rows > 1 and (width >= 4 or not kernels.gather)
-    if piece.plane.across == width == job.whole.across or not piece.plane.across:
-        return False
-    if kernels.gather and job.joins and piece.plane.across == 2 * width == 8:
-        return False
-    return not kernels.gather or (width >= 4 and piece.plane.down != width)
-
-
 cdef int _move_alone(
     ndarray whole, int axis, Py_ssize_t start, ndarray piece, bint joins
 ) except -1:
@@ -302,13 +306,11 @@ cdef int _move_alone(
 
 
 cdef int _move_pieces(ndarray whole, int axis, tuple pieces, tuple shapes, bint joins) except -1:
-    cdef Split job
     cdef Py_ssize_t inner = 1, start = 0, index, length
-    cdef Piece* piece
     cdef ndarray array
+    cdef Cast cast
     cdef Traversal order
     cdef Dims dims
-    cdef list kept_alive = []
     in_memory_order(&order, whole, whole)
     if order.size == 0:
         return 0
@@ -316,33 +318,38 @@ cdef int _move_pieces(ndarray whole, int axis, tuple pieces, tuple shapes, bint 
     while order.axis[index] != axis:
         inner *= order.shape[index]
         index -= 1
-    job.columns, job.width = inner * order.shape[index], cnp.PyArray_ITEMSIZE(whole)
-    job.rows, job.member = order.size // job.columns, member_for(job.width, kind_of(whole.descr))
-    job.joins, job.has_loops, job.has_casts, job.count = joins, False, False, 0
-    cdef bint is_plane = _as_plane(&job.whole, whole, &order, axis)
+    cdef Split job = Split.__new__(Split)
+    job.sees(whole.descr)
+    job.joins, job.columns, job.casts, job.operands = joins, inner * order.shape[index], [], ()
+    job.rows = order.size // job.columns
     job.pieces = <Piece*>PyMem_Malloc(len(pieces) * sizeof(Piece))
     if not job.pieces:
         raise MemoryError(f"cannot allocate the list of {len(pieces)} pieces")
-    try:
-        for index in range(len(pieces)):
-            array, piece = pieces[index], &job.pieces[job.count]
-            read_dims(&dims, array if array is not None else shapes[index] if shapes else ())
-            length = dims.lengths[axis] if dims.ndim == order.ndim else 1
-            if array is None or not length:
-                pass
-            elif is_plane and _as_plane(&piece.plane, array, &order, axis):
-                piece.start, piece.columns = start * inner, length * inner
-                if (caster := plan_cast(&piece.cast, array.descr, whole.descr)) is not None:
-                    kept_alive.append(caster)
-                job.has_casts |= piece.cast.is_needed
-                piece.is_looped = _suits_loop(&job, piece)
-                job.has_loops, job.count = job.has_loops or piece.is_looped, job.count + 1
-            else:
-                _move_alone(whole, axis, start, array, joins)
-            start += length
-        return _start(&job) if job.count else 0
-    finally:
-        PyMem_Free(job.pieces)
+    cdef bint is_plane = _as_plane(&job.whole, whole, &order, axis)
+    for index in range(len(pieces)):
+        array, piece = pieces[index], &job.pieces[job.count]
+        read_dims(&dims, array if array is not None else shapes[index] if shapes else ())
+        length = dims.lengths[axis] if dims.ndim == order.ndim else 1
+        if array is None or not length:
+            pass
+        elif is_plane and _as_plane(&piece.plane, array, &order, axis):
+            piece.start, piece.columns, piece.cast = start * inner, length * inner, NULL
+            if (cast := cast_between(array.descr, whole.descr)) is not None:
+                job.casts.append(cast)
+                piece.cast = <void*>cast
+            job.count += 1
+        else:
+            _move_alone(whole, axis, start, array, joins)
+        start += length
+    _choose_steps(job)
+    if is_one_block(&order) and not job.casts and not (job.weaves and job.rows >= WOVEN_ROWS):
+        _move_at_once(job)
+    elif job.count:
+        _plan_bands(job)
+        job.run(KERNELS[job.member])
+    for cast in job.casts:
+        cast.report()
+    return 0
 
 
 cdef int _move_end_to_end(ndarray whole, tuple pieces, tuple shapes, bint joins) except -1:
@@ -351,11 +358,11 @@ cdef int _move_end_to_end(ndarray whole, tuple pieces, tuple shapes, bint joins)
     cdef npy_intp[MAX_AXES] strides
     cdef Py_ssize_t width = cnp.PyArray_ITEMSIZE(whole), start = 0, step
     cdef Py_ssize_t stride = whole.strides[0] if whole.ndim == 1 else width
-    cdef bint is_small = stride == width and element_count(whole) * width <= ONE_THREAD_BYTES
+    cdef bint is_small = stride == width and size_of(whole) * width <= ONE_THREAD_BYTES
     cdef ndarray piece
     for index in range(len(pieces)):
         piece = pieces[index]
-        size = size_of(shapes[index]) if piece is None else element_count(piece)
+        size = size_of(shapes[index]) if piece is None else size_of(piece)
         if piece is None:
             pass
         elif is_small and _is_run(piece, whole):
@@ -384,7 +391,7 @@ cdef bint _are_runs(ndarray whole, axis, tuple pieces) except -1:
     for piece in pieces:
         if piece is None or not _is_run(<ndarray?>piece, whole):
             return False
-    return element_count(whole) * cnp.PyArray_ITEMSIZE(whole) <= ONE_THREAD_BYTES
+    return size_of(whole) * cnp.PyArray_ITEMSIZE(whole) <= ONE_THREAD_BYTES
 
 
 def join(tuple pieces not None, axis, ndarray out not None, /):

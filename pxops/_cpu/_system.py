@@ -44,6 +44,14 @@ def quota(root: str = "/") -> int | None:
     return min(quotas, default=None)
 
 
+def cpu_limit(has_openmp: bool) -> int:
+    """The machine's CPUs, within the quota and, where no runtime reads them, OpenMP's variables."""
+    names = () if has_openmp else ("OMP_NUM_THREADS", "OMP_THREAD_LIMIT")
+    asked = [re.match(r"\s*([1-9]\d*)", os.getenv(name, "")) for name in names]
+    limits = [os.cpu_count(), quota(), *(int(count[1]) for count in asked if count)]
+    return min(filter(None, limits), default=1)
+
+
 def may_be_forked() -> bool:
     """Whether this process may be a copy of its parent. Sandboxes hide the flags, or give 0."""
     fields = _read("/proc/self/stat").rpartition(")")[2].split()

@@ -1,27 +1,29 @@
+cimport cython
+from libc.stdint cimport int64_t
+
+cdef extern from "atomics.h" nogil:
+    int64_t fetch_add "px_fetch_add"(int64_t* place, int64_t value)
+    int64_t exchange "px_exchange"(int64_t* place, int64_t value)
+
 cdef enum:
     # Buffers of this size keep a job's blocks in the first two levels of cache.
     BLOCK_BYTES = 16 << 10
-    # A transposed operand needs many rows in a block to use whole cache lines. All of a thread's
-    # buffers together stay under 1 MiB.
-    LARGE_BLOCK_BYTES = 192 << 10
-    # Staggers the buffers over the cache's sets, and is room for a stray word of bits.
-    BUFFER_GAP = 320
-
-cdef enum Slot:
-    TARGET, FIRST, SECOND, CONDITION, BITS, SLOTS
+    PAGE_BYTES = 4096
 
 
 # What one thread is working on.
 cdef struct Block:
     # The places `first` to `first + n`, in a turn that goes on to `end`.
     Py_ssize_t first, n, end
-    # Its buffers, which start `offset` bytes into the team's.
+    # The job's.
+    Py_ssize_t length, row
+    # The team's memory, and where this thread's buffers start in it.
     char* memory
-    Py_ssize_t offset, buffer_bytes
+    Py_ssize_t own
     # How many bits are set before place `rank_at`, as left by the previous block.
     Py_ssize_t rank_at, rank
-    # A sum's turn is made of tasks, and a task of stretches in successive rows.
-    Py_ssize_t task, end_task, row
+    # A reduction's turn is made of tasks, and a task of stretches in successive rows.
+    Py_ssize_t task, end_task, task_row, first_result
     # Whether most of the block's input was left unread, as the next one's may be.
     bint is_sparse
     void* lane
@@ -33,49 +35,52 @@ cdef struct Team:
     Py_ssize_t turns
     char* memory
     Py_ssize_t memory_bytes
-    void* lanes
-    Block alone
+    # A team of one has a single turn, which is this.
+    Block* alone
+    void* lane
 
 
-# Does every turn of a job. The first argument only picks a
-# fused function's specialisation.
-ctypedef int (*Kernel)(void*, void* job, Team* team) except -1 nogil
-# Works on blocks for as long as `advance` gives any, and on nothing else.
-ctypedef void (*Turn)(void* job, Block* block) noexcept nogil
+cdef class Job
+
+# Does every turn of a job. The first argument only picks a fused function's specialisation.
+ctypedef int (*Kernel)(void*, Job job, Team* team) except -1
 
 
-# Work on the places 0 to `total`, in any order and on any threads.
-cdef struct Work:
-    Py_ssize_t total
-    # Turns start at multiples of this.
-    Py_ssize_t grain
-    Py_ssize_t buffer_bytes
-    # About the number of bytes moved.
-    double traffic
+@cython.no_gc
+cdef class Job:
+    # Work on the places 0 to `total`, in any order and on any threads. Turns start at multiples of
+    # `grain`. A block has at most `length` places, and lies within one `row` unless that is 0.
+    cdef Py_ssize_t total, grain, length, row
+    # About the number of bytes moved, and those of each thread's buffers.
+    cdef double traffic
+    cdef Py_ssize_t memory_bytes
+
+    cdef Py_ssize_t reserve(self, Py_ssize_t size) noexcept
+    cdef void work(self, Block* block) noexcept nogil
+    cdef int run(self, Kernel kernel=*) except -1
 
 
 # For tests: every job takes the whole team and the shortest turns.
 cdef bint is_forced
 
-cdef int run(Kernel kernel, void* job, Work work) except -1
-cdef int run_turns(Turn turn, void* job, Work work) except -1
 cdef Block* next_turn(Team* team, int thread) noexcept nogil
 cdef bint end_turn(Block* block) noexcept nogil
-cdef bint goes_on(Block* block) noexcept nogil
 cdef Py_ssize_t grain_for(Py_ssize_t block) noexcept
-cdef void fetch_add(Py_ssize_t* total, Py_ssize_t value) noexcept nogil
 cdef bint is_resident(const char* place) noexcept
 cdef int populate(char* data, Py_ssize_t size) except -1
 
 
-cdef inline bint advance(Block* block, Py_ssize_t length, Py_ssize_t row=0) noexcept nogil:
-    """Go on to the turn's next block, of at most `length` places that lie within one `row`."""
+cdef inline bint advance(Block* block) noexcept nogil:
+    """Go on to the turn's next block."""
     block.first += block.n
-    if block.first >= block.end and not (block.lane != NULL and end_turn(block)):
-        return False
-    block.n = min(block.end - block.first, length, row - block.first % row if row else length)
-    return block.lane == NULL or goes_on(block)
+    if block.first >= block.end:
+        return end_turn(block)
+    block.n = min(block.end - block.first, block.length)
+    if block.row:
+        block.n = min(block.n, block.row - block.first % block.row)
+    return True
 
 
-cdef inline char* buffer(const Block* block, Slot slot) noexcept nogil:
-    return block.memory + <int>slot * (block.buffer_bytes + BUFFER_GAP)
+cdef inline char* buffer(const Block* block, Py_ssize_t reserved) noexcept nogil:
+    """This thread's copy of what `Job.reserve` gave."""
+    return block.memory + block.own + reserved

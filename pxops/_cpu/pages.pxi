@@ -14,20 +14,19 @@ cdef enum:
     COST = 10
 
 
-# The first `head` bytes, and then those from `tail` on.
-cdef struct Pages:
-    char* data
-    Py_ssize_t head, tail
+@cython.final
+cdef class Pages(Job):
+    # The first `head` bytes, and then those from `tail` on.
+    cdef char* data
+    cdef Py_ssize_t head, tail
 
-
-cdef void _populate(Pages* pages, Block* block) noexcept nogil:
-    cdef Py_ssize_t middle
-    while advance(block, block.end):
-        middle = max(block.first, min(block.end, pages.head))
-        if block.first < middle:
-            px_populate(pages.data + block.first, middle - block.first)
-        if middle < block.end:
-            px_populate(pages.data + pages.tail + (middle - pages.head), block.end - middle)
+    cdef void work(self, Block* block) noexcept nogil:
+        while advance(block):
+            middle = max(block.first, min(block.end, self.head))
+            if block.first < middle:
+                px_populate(self.data + block.first, middle - block.first)
+            if middle < block.end:
+                px_populate(self.data + self.tail + (middle - self.head), block.end - middle)
 
 
 cdef bint is_resident(const char* place) noexcept:
@@ -38,13 +37,14 @@ cdef int populate(char* data, Py_ssize_t size) except -1:
     # Memory that malloc reuses has its pages. What it adds comes at the end.
     if is_resident(data + size - GRAIN):
         return 0
-    cdef Pages pages = Pages(data, size, size)
+    cdef Pages job = Pages.__new__(Pages)
+    job.data, job.head, job.tail = data, size, size
     if size >= HUGE_ARRAY:
-        pages.head = -<size_t>data % HUGE_PAGE
-        pages.tail = size - <size_t>(data + size) % HUGE_PAGE
-    size += pages.head - pages.tail
-    cdef Work work = Work(size, GRAIN, BLOCK_BYTES, <double>size * <int>COST)
-    return run_turns(<Turn>_populate, &pages, work)
+        job.head = -<size_t>data % HUGE_PAGE
+        job.tail = size - <size_t>(data + size) % HUGE_PAGE
+    job.total = job.length = size + job.head - job.tail
+    job.grain, job.traffic = GRAIN, <double>job.total * <int>COST
+    return job.run()
 
 
 def prefault(cnp.ndarray array not None, /):

@@ -1,4 +1,5 @@
 /* What _team.pyx needs of the compiler, the operating system and the OpenMP runtime. */
+#include <fenv.h>
 #include <stdint.h>
 
 #ifdef _OPENMP
@@ -8,7 +9,7 @@
 #define px_team_size omp_get_num_threads
 #else
 #define PX_OPENMP 0
-#define px_openmp_threads() 1
+#define px_openmp_threads() PX_MAX_TEAM
 #define px_team_size() 1
 #endif
 
@@ -21,54 +22,78 @@
 #define px_thread_limit() PX_MAX_TEAM
 #endif
 
-#if defined(_OPENMP) && defined(__linux__)
+#ifdef __linux__
 #include <sched.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 /* libomp keeps its first count. If OpenMP binds threads, the caller's affinity is only its place.
  */
 static int px_allowed_cpus(void) {
     cpu_set_t cpus;
-    if (omp_get_proc_bind() || sched_getaffinity(0, sizeof cpus, &cpus))
+#ifdef _OPENMP
+    if (omp_get_proc_bind())
         return omp_get_num_procs();
-    return CPU_COUNT(&cpus);
-}
-#elif defined(_OPENMP)
-#define px_allowed_cpus omp_get_num_procs
-#else
-#define px_allowed_cpus() 1
 #endif
+    return sched_getaffinity(0, sizeof cpus, &cpus) ? PX_MAX_TEAM : CPU_COUNT(&cpus);
+}
 
-#ifdef __linux__
-#include <sys/syscall.h>
-#include <unistd.h>
 #define px_thread_id() syscall(SYS_gettid)
 #define px_is_main_thread() (px_thread_id() == getpid())
 /* Linux still counts a thread, against limits too, for a moment after it has been joined. */
 #define px_is_counted(thread) (!syscall(SYS_tgkill, getpid(), thread, 0))
 #else
+#ifdef _OPENMP
+#define px_allowed_cpus omp_get_num_procs
+#else
+#define px_allowed_cpus() PX_MAX_TEAM
+#endif
 #define px_thread_id() 0
-#define px_is_main_thread() 1
+/* It takes the seat, like any other. */
+#define px_is_main_thread() 0
 #define px_is_counted(thread) 0
 #endif
 
 #include "atomics.h"
 
-#ifdef _MSC_VER
-#define PX_THREAD_LOCAL __declspec(thread)
+/* Rounding, and what becomes of subnormal numbers. On x86 reading all of it is slow, so `control`
+ * tells first whether it differs. */
+typedef struct {
+    fenv_t all;
+    unsigned control;
+} px_float_mode;
+
+#if defined(__x86_64__) || defined(_M_X64)
+#include <xmmintrin.h>
+#define px_control() (_mm_getcsr() >> 6)
 #else
-#define PX_THREAD_LOCAL __thread
+#define px_control() 0
 #endif
 
+static void px_save_mode(px_float_mode *mode) {
+    fegetenv(&mode->all);
+    mode->control = px_control();
+}
+
+/* Whether it had to. */
+static int px_enter_mode(const px_float_mode *mode, px_float_mode *previous) {
+    if (mode->control && mode->control == px_control())
+        return 0;
+    if (previous)
+        px_save_mode(previous);
+    return !fesetenv(&mode->all);
+}
+
 static PX_THREAD_LOCAL int px_stays_serial;
-/* The size of this thread's last team, whose workers exist. 0 unless it owns a pool. */
+/* The size of this thread's last team, whose workers exist. 0 unless it owns a pool, and -1 if it
+ * never may: after a fork, its pool may list workers of the parent, and libgomp would wait for them
+ * for ever. */
 static PX_THREAD_LOCAL int px_pool;
 /* Held by the one thread that may start a team. */
 static int64_t px_team_lock;
-/* After a fork, the main thread's pool may list workers of the parent, and libgomp would wait for
- * them for ever. If pxops started them, it has turned teams off, to spare other libraries that. */
-static int px_forks, px_teams_are_off;
 
-/* An older libgomp has one setting for all threads, so our own teams need it lifted. */
+/* If pxops started those workers, the child turns teams off, to spare other libraries that wait. An
+ * older libgomp has one setting for all threads, so our own teams need it lifted. */
 #if defined(_OPENMP) && !defined(_WIN32) && !defined(KMP_VERSION_MAJOR)
 #define px_allow_teams(allowed) (px_teams_are_off ? omp_set_max_active_levels(allowed) : (void)0)
 #else
@@ -89,7 +114,7 @@ static double px_now(void) {
 #define px_thread_seconds() 0.0
 #define px_yield SwitchToThread
 #define px_room_for(threads, stack_bytes) (threads)
-#define px_owns_pool() (px_pool || (px_pool = 1))
+#define px_owns_pool() (PX_OPENMP && (px_pool || (px_pool = 1)))
 #define px_watch_forks(may_be_forked) ((void)(may_be_forked))
 #else
 #include <pthread.h>
@@ -110,6 +135,7 @@ static double px_seconds(clockid_t clock) {
  * the one that has this seat, until it ends. */
 static int64_t px_seat;
 static pthread_key_t px_seat_key;
+static int px_may_be_forked, px_teams_are_off;
 
 static void px_leave_seat(void *seat) {
     px_exchange((int64_t *)seat, 0);
@@ -117,21 +143,21 @@ static void px_leave_seat(void *seat) {
 
 static int px_owns_pool(void) {
     if (!px_pool && px_is_main_thread())
-        px_pool = !px_forks;
+        px_pool = px_may_be_forked ? -1 : 1;
     else if (!px_pool && !px_exchange(&px_seat, 1))
         px_pool = !pthread_setspecific(px_seat_key, &px_seat);
-    return px_pool > 0;
+    return PX_OPENMP && px_pool > 0;
 }
 
 static void px_in_child(void) {
     px_teams_are_off |= px_pool > 1;
     px_allow_teams(0);
-    px_team_lock = px_seat = px_pool = 0;
-    px_forks++;
+    px_team_lock = px_seat = 0;
+    px_pool = -1;
 }
 
 static void px_watch_forks(int may_be_forked) {
-    px_forks = may_be_forked;
+    px_may_be_forked = may_be_forked;
     px_seat = pthread_key_create(&px_seat_key, px_leave_seat) != 0;
     pthread_atfork(NULL, NULL, px_in_child);
 }

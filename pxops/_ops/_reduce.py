@@ -12,20 +12,23 @@ from pxops._ops._declare import op
 from pxops._rules import (
     Call,
     broadcast,
+    counts_of,
+    has_few_counts,
     is_bfloat16,
+    kept_shape,
     output,
     reduced_axes,
     require_shape,
     require_summable,
     shape_of,
+    shares_of,
     size_of,
+    spread_shares,
     summed_dtype,
     view,
 )
 
 __all__ = ["masked_mean", "masked_mean_grad", "masked_sum", "masked_sum_grad"]
-
-_TRUE = np.ones((), bool)
 
 
 @op(
@@ -144,16 +147,15 @@ def masked_mean_grad(
     require_shape(call, "out_grad", out_grad, result_shape)
     dtype = summed_dtype(call, out_grad.dtype, True)
     result = output(call, out, x, dtype if out_grad.dtype.kind in "biu" else out_grad.dtype)
-    bits, grad = call.backend.pack(mask), _with_all_axes(out_grad, shape, axes)
-    if (is_summed := size_of(x) != prod(shape)) and dtype.kind != "m":
+    grad = _with_all_axes(out_grad, shape, axes)
+    if size_of(x) == prod(shape):
+        spread_shares(call, mask, grad, shape, axes, dtype, result)
+        return result
+    if dtype.kind != "m":
         # So that only the sum is rounded.
         dtype = np.result_type(float if is_bfloat16(dtype) else dtype, float)
-    shares = output(call, None, grad, dtype)
-    call.backend.total(_TRUE, grad, grad, shares, *_counts(call, bits, shape, axes))
-    if is_summed:
-        call.backend.total(bits, shares, shape, result)
-    else:
-        call.backend.blend(bits, shares, None, shape, result)
+    bits = call.backend.pack(mask)
+    call.backend.total(bits, shares_of(call, bits, grad, shape, axes, dtype), shape, result)
     return result
 
 
@@ -162,8 +164,11 @@ def _reduce(
 ) -> Any:
     shape, axes, result_shape = _reduction(call, x, mask, axis, keepdims)
     result = output(call, out, result_shape, summed_dtype(call, x.dtype, is_mean, dtype))
-    mask = call.backend.pack(mask) if is_mean else mask
-    divisor = _counts(call, mask, shape, axes) if is_mean else ()
+    divisor: tuple[Any, ...] = (True,) if is_mean else ()
+    # A mask that is broadcast takes less time to count than its places.
+    if is_mean and (not call.is_on_host or has_few_counts(mask, shape, axes)):
+        mask = call.backend.pack(mask)
+        divisor = counts_of(call, mask, shape, axes)
     call.backend.total(mask, x, shape, _with_all_axes(result, shape, axes), *divisor)
     return result[()] if out is None and call.is_on_host and not result_shape else result
 
@@ -173,12 +178,8 @@ def _reduction(call: Call, x: Any, mask: Any, axis: Any, keepdims: Any) -> tuple
     shape = shape_of(broadcast(call, "x mask", x, mask))
     axes = reduced_axes(call, len(shape), axis)
     if keepdims:
-        return shape, axes, _kept(shape, axes)
+        return shape, axes, kept_shape(shape, axes)
     return shape, axes, tuple([n for axis, n in enumerate(shape) if axis not in axes])
-
-
-def _kept(shape: Shape, axes: Shape) -> Shape:
-    return tuple([1 if axis in axes else length for axis, length in enumerate(shape)])
 
 
 def _with_all_axes(reduced: Any, shape: Shape, axes: Shape) -> Any:
@@ -186,14 +187,4 @@ def _with_all_axes(reduced: Any, shape: Shape, axes: Shape) -> Any:
         return reduced
     steps = iter(reduced.strides)
     strides = [0 if axis in axes else next(steps) for axis in range(len(shape))]
-    return view(reduced, _kept(shape, axes), tuple(strides))
-
-
-def _counts(call: Call, bits: Any, shape: Shape, axes: Shape) -> tuple[Any, int]:
-    """How many `bits` has along the axes, and how often broadcasting repeats each of them."""
-    own = (1,) * (len(shape) - len(bits.shape)) + bits.shape
-    # The narrowest type keeps the counts smaller than the result.
-    dtype = np.min_scalar_type(prod([own[axis] for axis in axes]))
-    counts = output(call, None, _kept(own, axes), dtype)
-    call.backend.count(call.backend.resize(bits, own), counts)
-    return counts, prod([shape[axis] for axis in axes if own[axis] == 1])
+    return view(reduced, kept_shape(shape, axes), tuple(strides))

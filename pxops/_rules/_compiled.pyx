@@ -7,7 +7,7 @@ is a dtype, or anything that has one.
 
 import sys
 from datetime import date, timedelta
-from itertools import combinations, islice
+from itertools import combinations, islice, product
 from types import SimpleNamespace
 
 import numpy as np
@@ -37,5 +37,6 @@ include "diagonals.pxi"
 include "order.pxi"
 include "overlap.pxi"
 include "outputs.pxi"
+include "means.pxi"
 include "arguments.pxi"
 include "dispatch.pxi"

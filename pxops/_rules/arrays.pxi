@@ -58,13 +58,9 @@ cdef inline bint _is_array(value) noexcept:
     return isinstance(value, (ndarray, DeviceArray))
 
 
-cdef inline DType _dtype_of(array):
-    return (<ndarray>array).descr if isinstance(array, ndarray) else array.dtype
-
-
-cdef inline DType _as_dtype(like):
+cdef inline DType _dtype_of(like):
     """A wrapper that reads an array's dtype spends a twentieth of a small call on that."""
-    if type(like) is ndarray:
+    if isinstance(like, ndarray):
         return (<ndarray>like).descr
     return <DType>like if isinstance(like, DType) else like.dtype
 

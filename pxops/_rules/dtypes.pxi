@@ -124,6 +124,9 @@ cdef inline bint _is_canonical(DType dtype) except -1:
 
 cpdef DType result_type(first, second):
     """Of two arrays, dtypes or Python numbers."""
+    if not (is_number(first) or is_number(second)) and _dtype_of(first) is _dtype_of(second):
+        if _is_canonical(_dtype_of(first)):
+            return _dtype_of(first)
     cdef int row = _promotion_code(first), column = _promotion_code(second)
     if row < 0 or column < 0:
         return _result_type(first, second)
@@ -182,9 +185,6 @@ cdef inline _promoted_as(operand):
 
 def promoted(function, x, y, /):
     """Two arrays or Python numbers as arrays, and their common dtype. A back end casts them."""
-    if type(x) is ndarray is type(y) and (<ndarray>x).descr is (<ndarray>y).descr:
-        if _is_canonical((<ndarray>x).descr):
-            return x, y, (<ndarray>x).descr
     cdef DType dtype = result_type(_promoted_as(x), _promoted_as(y))
     if is_number(x):
         x = weak_number(function, "x", x, dtype)
@@ -256,8 +256,6 @@ cpdef DType joined_dtype(function, pieces, out=None, dtype=None, casting=_SAME_K
         # NumPy finds a missing time unit from the data, and words the error for a subarray.
         if (target.kind in b"mM" and "[" not in (<object>target).name) or target.subdtype:
             raise NoKernel(target)
-    elif others is None and _is_canonical(first):
-        target = first
     elif others is None or len(others) == 1:
         target = result_type(first, last)
     else:

@@ -80,7 +80,7 @@ cdef _output(CallBase call, out, const Dims* shape, DType dtype, list order):
 
 cpdef output(CallBase call, out, shaped, like, list order=None):
     """The array for a kernel to write: `out` if it is fit, or a new one for None."""
-    cdef DType dtype = _as_dtype(like)
+    cdef DType dtype = _dtype_of(like)
     cdef Dims shape
     if out is None and not call.is_on_host:
         # The very lengths, since a device's back end knows those that follow a mask's count.
@@ -93,7 +93,7 @@ cpdef output(CallBase call, out, shaped, like, list order=None):
 cpdef void require_output(CallBase call, out, shaped, like) except *:
     """As `output`, for a kernel that makes its own array."""
     if out is None:
-        _require_movable(call, out, _as_dtype(like))
+        _require_movable(call, out, _dtype_of(like))
     else:
         output(call, out, shaped, like)
 
@@ -105,7 +105,7 @@ def selection_output(CallBase call, out, PackedMask bits, shaped, size, like, /)
     if not call.is_on_host:
         return output(call, out, (length,), like)
     shape.ndim, shape.lengths, shape.own[0] = 1, shape.own, length
-    return _output(call, out, &shape, _as_dtype(like), None)
+    return _output(call, out, &shape, _dtype_of(like), None)
 
 
 def expansion_output(CallBase call, out, PackedMask bits, shaped, like, fill=None, /):
@@ -115,7 +115,7 @@ def expansion_output(CallBase call, out, PackedMask bits, shaped, like, fill=Non
     Unless they are fresh, the allocator has to zero them first, which pays only if few are set.
     """
     cdef Dims shape
-    cdef DType dtype = _as_dtype(like)
+    cdef DType dtype = _dtype_of(like)
     if out is None and call.is_on_host and kind_of(dtype):
         read_dims(&shape, shaped)
         size = _size(&shape) * <double>dtype.itemsize
@@ -136,8 +136,7 @@ def elementwise_output(CallBase call, out, shaped, DType dtype, condition, x, y,
         # Promotion gives the native byte order, and `out=x` has x's.
         if native(out.dtype) == dtype and out.dtype in (_dtype_of(x), _dtype_of(y)):
             dtype = out.dtype
-    cdef bint may_differ = shape.ndim > 1 and not (_is_c(condition) and _is_c(x) and _is_c(y))
-    order = _vote((condition, x, y), shape.ndim, ELEMENTWISE) if may_differ else None
+    order = _vote((condition, x, y), shape.ndim, ELEMENTWISE) if shape.ndim > 1 else None
     return _output(call, out, &shape, dtype, order)
 
 

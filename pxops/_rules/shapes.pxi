@@ -175,6 +175,16 @@ cpdef tuple replaced(shaped, int axis, tuple lengths=()):
     return shape[:axis] + lengths + shape[axis + 1 :]
 
 
+def slabs(tuple shape, Py_ssize_t most, /):
+    """Slices that cut a shape into parts of at most so many elements, in C order."""
+    steps = []
+    for length in reversed(shape):
+        steps.insert(0, max(1, min(length, most)))
+        most //= max(length, 1)
+    cuts = [[slice(i, i + step) for i in range(0, n, step)] for n, step in zip(shape, steps)]
+    return product(*cuts)
+
+
 cdef inline bint _fits(operand, array) noexcept:
     """Whether it is a number, or an array of the same shape."""
     if type(operand) is not ndarray:
@@ -287,8 +297,8 @@ def along_axis(CallBase call, condition, a, axis, bint is_cut, /):
         raise ValueError(f"{call}: condition must be a 1-d array, got shape {shape_of(condition)}")
     cdef Py_ssize_t length = own.lengths[0], row = max(size_of(shape[1:]), 1) if axis is None else 1
     if is_cut and (length + row - 1) // row < <Py_ssize_t>shape[index]:
-        shape = _with_length(shape, index, (length + row - 1) // row)
-    fitted = shape if axis is None else _with_length((1,) * len(shape), index, shape[index])
+        shape = replaced(shape, index, ((length + row - 1) // row,))
+    fitted = shape if axis is None else replaced((1,) * len(shape), index, (shape[index],))
     cdef PackedMask given = call.backend.pack(condition, True)
     cdef PackedMask bits = given if fitted == given.shape else call.backend.resize(given, fitted)
     count = _count(given)
@@ -297,13 +307,7 @@ def along_axis(CallBase call, condition, a, axis, bint is_cut, /):
             f"{call}: condition of length {length} is true at an index that is out of bounds for "
             f"axis {index} with size {bits.size}"
         )
-    return bits, shape, (count,) if axis is None else _with_length(shape, index, count)
-
-
-cdef tuple _with_length(tuple shape, Py_ssize_t axis, length):
-    cdef list lengths = list(shape)
-    lengths[axis] = length
-    return tuple(lengths)
+    return bits, shape, (count,) if axis is None else replaced(shape, index, (count,))
 
 
 cdef _over_rows(CallBase call, PackedMask bits, Py_ssize_t added):

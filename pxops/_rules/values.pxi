@@ -29,18 +29,16 @@ cdef ndarray _assigned(value, DType dtype):
 
     None and text are not numbers.
     """
-    if is_number(value) and _is_builtin(dtype):
-        return _element(value, dtype)
+    if is_number(value):
+        return _as_small_float(value, dtype) if _is_small_float(dtype) else _element(value, dtype)
     if type(value) is ndarray and (<ndarray>value).descr is dtype:
         return <ndarray>value
     if type(value) is <object>dtype.typeobj and cnp.PyTypeNum_ISNUMBER(dtype.type_num):
         return _element(value, dtype)
-    if not is_number(value) and isinstance(value, (ndarray, cnp.generic)) and value.dtype == dtype:
+    if isinstance(value, (ndarray, cnp.generic)) and value.dtype == dtype:
         return _asarray(value)
     if _is_small_float(dtype):
         return _as_small_float(value, dtype)
-    if is_number(value):
-        return _element(value, dtype)
     cdef ndarray seen = _asarray(value)
     cdef char kind = seen.descr.kind
     if _is_small_float(seen.descr):
@@ -94,7 +92,7 @@ cdef _integers_as_array(value, DType dtype):
 
 cpdef stored(CallBase call, name, value, like, shaped=None):
     """An argument that is stored into an array of that dtype and shape, as by assignment."""
-    cdef DType dtype = _as_dtype(like)
+    cdef DType dtype = _dtype_of(like)
     if not (is_number(value) or _is_array(value) or type(value) in _NUMPY_NUMBERS):
         value = _lossless(call, name, value)
     try:
@@ -113,15 +111,15 @@ cpdef stored(CallBase call, name, value, like, shaped=None):
 
 cpdef bint may_overflow(values, like) except -1:
     """Whether they are integers on the host, of which some may not fit that dtype."""
-    if type(values) is not ndarray or (<ndarray>values).descr is _as_dtype(like):
+    if type(values) is not ndarray or (<ndarray>values).descr is _dtype_of(like):
         return False
-    cdef DType own = (<ndarray>values).descr, dtype = _as_dtype(like)
+    cdef DType own = (<ndarray>values).descr, dtype = _dtype_of(like)
     return _is_integer(own) and _is_integer(dtype) and not cnp.PyArray_CanCastTo(own, dtype)
 
 
 def require_fitting(CallBase call, name, ndarray values, like, selection, /):
     """Of values that `may_overflow`, those fit that a condition selects, or the first so many."""
-    dtype, backend = _as_dtype(like), call.backend
+    dtype, backend = _dtype_of(like), call.backend
     own, room, small = np.iinfo(values.descr), np.iinfo(dtype), compact(values)
     low = np.array(max(own.min, room.min), native(values.descr))
     high = np.array(min(own.max, room.max), native(values.descr))

@@ -459,3 +459,19 @@ def test_a_sum_over_many_chunks_is_rounded_once():
         check(px.masked_mean(lazy, lazy > 0), np.float32((2**24 + 2) / 3))
         check(px.masked_mean(lazy, lazy < 0) != px.masked_mean(lazy, lazy < 0), np.True_)
         check(px.masked_mean_grad(lazy, lazy == 1, np.float32(200)), (values == 1).astype("f4"))
+
+
+@pytest.mark.parametrize("axis", [None, 0, 1])
+def test_the_mean_of_durations_is_exact_across_chunks(axis):
+    waits = (2**62 - np.arange(60).reshape(6, 10)).astype("m8[ns]")
+    waits[0, 0], waits[1, 1] = "NaT", "NaT"
+    mask = np.arange(60).reshape(6, 10) % 7 > 0
+    mean = px.masked_mean(da.from_array(waits, (2, 3)), mask, axis)
+    check(mean, px.masked_mean(waits, mask, axis))
+
+
+@pytest.mark.parametrize(("dtype", "chunks"), [("f4", 1), ("f8", 1), ("f8", 4)])
+def test_a_sum_that_overflows_obeys_errstate(dtype, chunks):
+    total = px.masked_sum(da.full(4, np.finfo(dtype).max, dtype=dtype, chunks=chunks), True)
+    with np.errstate(over="raise"), pytest.raises(FloatingPointError, match="overflow"):
+        total.compute(scheduler="sync")

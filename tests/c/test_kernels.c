@@ -20,53 +20,74 @@ static uint64_t random_word(void) {
     return state ^= state << 17;
 }
 
-/* The portable table, with plain loops for the vector steps that it lacks. */
+/* The portable table, with plain loops for the steps under a condition and for those that it lacks.
+ */
 static px_kernels plain;
 static size_t plain_width;
 
-static const char *element(px_operand from, size_t i) {
-    return from.data + i / 64 * from.step + i % 64 * plain_width;
+static char *element(px_run run, ptrdiff_t i) {
+    return run.data + i * run.stride;
 }
 
-static void blend(char *out, const uint64_t *set, px_operand a, px_operand b, size_t n) {
+static bool is_set(px_bits set, ptrdiff_t i) {
+    return set.words[i / 64] >> i % 64 & 1;
+}
+
+static ptrdiff_t blend(px_run out, px_bits set, px_run a, px_run b, size_t width, bool leaves) {
+    (void)leaves;
+    for (ptrdiff_t i = 0; i < set.n; i++)
+        memmove(element(out, i), element(is_set(set, i) ? a : b, i), width);
+    return set.n;
+}
+
+static void blend_by_bytes(char *out, const char *bytes, px_run a, px_run b, size_t n,
+                           size_t width) {
     for (size_t i = 0; i < n; i++)
-        memmove(out + i * plain_width, element(set[i / 64] >> i % 64 & 1 ? a : b, i), plain_width);
+        memmove(out + i * width, element(bytes[i] ? a : b, (ptrdiff_t)i), width);
 }
 
-static void blend_by_bytes(char *out, const char *bytes, px_operand a, px_operand b, size_t n) {
-    for (size_t i = 0; i < n; i++)
-        memmove(out + i * plain_width, element(bytes[i] ? a : b, i), plain_width);
+static px_done compress(px_run out, px_bits set, px_run source, size_t width, bool leaves) {
+    (void)leaves;
+    for (ptrdiff_t i = 0, rank = 0; i < set.n; i++)
+        if (is_set(set, i))
+            memcpy(element(out, rank++), element(source, i), width);
+    return (px_done){set.n, set.count};
 }
 
-static void compress(char *out, const uint64_t *set, const char *source, size_t count, size_t n) {
-    (void)count;
-    plain.compress_rows(out, set, source, (ptrdiff_t)plain_width, plain_width, n);
+static px_done expand(px_run out, px_bits set, px_run source, px_run background, size_t width,
+                      bool leaves) {
+    (void)leaves;
+    for (ptrdiff_t i = 0, rank = 0; i < set.n; i++)
+        memmove(element(out, i), is_set(set, i) ? element(source, rank++) : element(background, i),
+                width);
+    return (px_done){set.n, set.count};
 }
 
-static void expand(char *out, const uint64_t *set, const char *source, px_operand background,
-                   size_t count, size_t n) {
-    (void)count;
-    blend(out, set, background, background, n);
-    plain.expand_rows(out, set, source, (ptrdiff_t)plain_width, plain_width, n);
+static void copy_rows(px_run out, px_run source, size_t width, size_t n) {
+    for (ptrdiff_t i = 0; i < (ptrdiff_t)n; i++)
+        memcpy(element(out, i), element(source, i), width);
 }
 
 static void interleave(char *rows, ptrdiff_t stride, char *const *columns, size_t k, size_t n) {
     for (size_t j = 0; j < k; j++)
-        plain.copy_rows(rows + j * plain_width, stride, columns[j], plain_width, plain_width, n);
+        copy_rows((px_run){rows + j * plain_width, stride}, (px_run){columns[j], plain_width},
+                  plain_width, n);
 }
 
 static void deinterleave(char *rows, ptrdiff_t stride, char *const *columns, size_t k, size_t n) {
     for (size_t j = 0; j < k; j++)
-        plain.copy_rows(columns[j], plain_width, rows + j * plain_width, stride, plain_width, n);
+        copy_rows((px_run){columns[j], plain_width}, (px_run){rows + j * plain_width, stride},
+                  plain_width, n);
 }
 
 static void use_plain_loops(size_t w) {
     plain = *tables[0];
     plain_width = (size_t)1 << w;
-    plain.blend[w] = blend;
-    plain.blend_by_bytes[w] = blend_by_bytes;
-    plain.compress[w] = compress;
-    plain.expand[w] = expand;
+    plain.blend = blend;
+    plain.blend_by_bytes = blend_by_bytes;
+    plain.compress = compress;
+    plain.expand = expand;
+    plain.copy_rows = copy_rows;
     plain.interleave[w] = interleave;
     plain.deinterleave[w] = deinterleave;
 }
@@ -86,6 +107,28 @@ static void use_plain_loops(size_t w) {
         }                                                                                          \
     } while (0)
 
+#define AT(data)                                                                                   \
+    (px_run) {                                                                                     \
+        data, stride                                                                               \
+    }
+
+static void test_moves(const px_kernels *tested, px_bits set, size_t width, ptrdiff_t stride) {
+    static char copies[64 * 80];
+    const size_t n = set.n, bytes = n * stride;
+    const px_run constant = {copies, 0};
+    for (size_t i = 0; i < 64; i++)
+        memcpy(copies + i * width, y, width);
+    SAME(k->blend(AT(out + 1), set, AT(x + 3), AT(y + 5), width, false), bytes);
+    SAME(k->blend(AT(out), set, AT(x + 3), constant, width, false), bytes);
+    SAME(k->blend(AT(out), set, constant, AT(out), width, false), bytes);
+    SAME(k->blend(AT(out), set, AT(out), AT(x), width, false), bytes);
+    SAME(k->compress(AT(out + 1), set, AT(x + 3), width, false), bytes);
+    SAME(k->expand(AT(out + 1), set, AT(x + 3), constant, width, false), bytes);
+    SAME(k->expand(AT(out + 1), set, AT(x + 3), AT(y + 5), width, false), bytes);
+    SAME(k->expand(AT(out), set, AT(x + 3), AT(out), width, false), bytes);
+    SAME(k->copy_rows(AT(out), (px_run){x, 90}, width, n), bytes);
+}
+
 static void test_masked(const px_kernels *tested, size_t w, size_t n, unsigned percent) {
     size_t width = (size_t)1 << w, bytes = n * width;
     static char truths[MAX_N * 16];
@@ -97,23 +140,20 @@ static void test_masked(const px_kernels *tested, size_t w, size_t n, unsigned p
             truths[i * width + random_word() % width] = (char)(1 << random_word() % 8);
         }
     }
-    size_t count = tables[0]->count(bits, n);
-    px_operand moving = {x + 3, 64 * width}, other = {y + 5, 64 * width}, constant = {y, 0};
+    px_bits set = {bits, (ptrdiff_t)n, tables[0]->count(bits, n)};
     SAME(*out = (char)k->count(bits, n), 1);
     SAME(k->pack[w]((uint64_t *)out, truths, n, PX_ONES), n);
     SAME(k->pack[w]((uint64_t *)out, truths, n, 0x7f7f7f7f7f7f7f7fu), n);
-    SAME(k->blend[w](out + 1, bits, moving, other, n), bytes);
-    SAME(k->blend[w](out, bits, constant, (px_operand){out, 64 * width}, n), bytes);
-    SAME(k->blend_by_bytes[w](out + 1, truths, moving, other, n), bytes);
-    SAME(k->compress[w](out + 1, bits, x + 3, count, n), bytes);
-    SAME(k->expand[w](out + 1, bits, x + 3, constant, count, n), bytes);
-    SAME(k->expand[w](out, bits, x + 3, (px_operand){out, 64 * width}, count, n), bytes);
-    SAME(k->indices((int64_t *)out, bits, (int64_t)1 << 40, count, n), 8 * n);
-    SAME(k->compress_rows(out, bits, x, 90, 1 + n % 80, n), 80 * n);
-    SAME(k->expand_rows(out, bits, x, 1 + n % 80, 1 + n % 80, n), 80 * n);
+    SAME(k->indices((int64_t *)out, bits, (int64_t)1 << 40, set.count, n), 8 * n);
     SAME(k->stream ? k->stream(out + n % 64, x, bytes) : (void)memcpy(out + n % 64, x, bytes),
          bytes);
-    SAME(k->copy_rows(out, 85, x, 90, 1 + n % 80, n), 85 * n);
+    if (tested->blend_by_bytes) {
+        px_run a = {x + 3, width}, b = {y + 5, width};
+        SAME(k->blend_by_bytes(out + 1, truths, a, b, n - n % 64, width), bytes);
+    }
+    test_moves(tested, set, width, width);
+    if (!w)
+        test_moves(tested, set, 1 + n % 80, 1 + n % 80 + n % 3);
 }
 
 static void test_transposes(const px_kernels *tested, size_t w, size_t count, size_t n) {
@@ -154,10 +194,10 @@ static void test_weave(const px_kernels *tested, size_t count, size_t width, siz
 
 /* The portable table has no gather, so rows of one element stand in for it. */
 static void test_gather(const px_kernels *tested, size_t width, ptrdiff_t stride, size_t n) {
-    const char *source = x + BYTES / 2;
+    char *source = x + BYTES / 2;
     SAME(size_t done = k->gather ? k->gather(out, source, stride, width, n) : 0;
-         k->copy_rows(out + done * width, (ptrdiff_t)width, source + (ptrdiff_t)done * stride,
-                      stride, width, n - done),
+         copy_rows((px_run){out + done * width, width},
+                   (px_run){source + (ptrdiff_t)done * stride, stride}, width, n - done),
          n * width);
 }
 
@@ -185,17 +225,17 @@ int main(void) {
     for (size_t isa = 0; isa < available; isa++) {
         for (int64_t length = 1; length < 2 * PX_UNRAVEL_LIMIT; length++)
             test_unravel(tables[isa], length);
-        for (size_t w = 0; isa && w < 5; w++) {
+        for (size_t w = 0; w < 5; w++) {
             use_plain_loops(w);
             for (size_t n = 0; n < MAX_N; n += n < 200 ? 1 : n < 700 ? 29 : 1111)
                 for (size_t p = 0; p < sizeof percents / sizeof *percents; p++)
                     test_masked(tables[isa], w, n, percents[p]);
-            for (size_t count = 1; count <= MAX_COLUMNS; count++)
+            for (size_t count = 1; isa && count <= MAX_COLUMNS; count++)
                 for (size_t n = 0; n << w < 400; n += n < 34 ? 1 : 37)
                     test_transposes(tables[isa], w, count, n);
         }
         for (size_t width = 1; isa && width <= 4; width *= 2)
-            for (ptrdiff_t step = (ptrdiff_t)width; 3 * step + (ptrdiff_t)width <= 16; step++)
+            for (ptrdiff_t step = (ptrdiff_t)width; step <= 8; step++)
                 for (size_t n = 0; n < 200; n++)
                     test_gather(tables[isa], width, n % 2 ? step : -step, n / 2);
         for (size_t count = 2; count <= PX_MAX_WOVEN; count++)

@@ -160,3 +160,51 @@ def test_any_sequence_of_axes(axis, rng):
         cases.check(gradient(x, mask, expected, axis), gradient(x, mask, expected, (0, 2)))
     with pytest.raises(TypeError, match="count_nonzero: axis must be an integer"):
         px.count_nonzero(mask, axis)
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.parametrize(("shape", "axis"), SHAPES_AND_AXES, ids=str)
+def test_an_overflow_on_any_thread_obeys_errstate(shape, axis, dtype):
+    x = np.ones(shape, dtype)
+    np.moveaxis(x, axis if type(axis) is int else 0, -1)[(-1,) * (x.ndim - 1)] = np.finfo(dtype).max
+    if type(axis) is tuple:
+        x[...] = np.finfo(dtype).max
+    for path in EVERY_PATH:
+        with running(path), np.errstate(over="raise"):
+            with pytest.raises(FloatingPointError, match="overflow"):
+                px.masked_sum(x, True, axis)
+            assert np.isfinite(px.masked_sum(x, x < 2, axis)).all()
+            assert np.isinf(px.masked_sum(x * 0 + np.inf, True, axis)).all()
+    with np.errstate(over="ignore"):
+        assert np.isinf(px.masked_sum(x, True, axis)).any()
+
+
+@pytest.mark.parametrize(("shape", "axis"), SHAPES_AND_AXES, ids=str)
+@pytest.mark.parametrize("sign", [1, -1])
+def test_the_mean_of_durations_does_not_wrap(shape, axis, sign, rng):
+    ticks = sign * rng.integers(2**62, 2**63, shape)
+    mask = cases.truths(rng, shape)
+    totals = np.asarray(np.where(mask, abs(ticks), 0).astype(object).sum(axis), object)
+    counts = np.asarray(mask.sum(axis))
+    means = np.asarray(totals // np.maximum(counts, 1).astype(object), np.int64)
+    expected = np.where(counts, sign * means, -(2**63)).astype("m8[ns]")[()]
+    case = call("masked_mean", ticks.astype("m8[ns]"), mask, axis)
+    cases.check(case.expected, expected)
+    verify([case])
+
+
+@pytest.mark.parametrize(
+    ("shape", "mask_shape", "axis"),
+    [
+        ((2, 70_001), (2, 70_001), 0),
+        ((70_001, 3), (3,), 1),
+        ((3, 2, 40_001), (2, 40_001), 1),
+        ((40_001, 2, 3), (40_001, 2, 1), 1),
+        ((201, 2, 203), (2, 1), 1),
+    ],
+    ids=str,
+)
+def test_means_with_many_results(shape, mask_shape, axis, rng):
+    x, mask = cases.small(rng, shape, "f4"), cases.truths(rng, mask_shape)
+    mean = call("masked_mean", x, mask, axis)
+    verify([mean, call("masked_mean_grad", x, mask, x.sum(axis), axis)], packed=True, outs=["c"])

@@ -129,12 +129,9 @@ def test_every_half_precision_value_survives_a_sum(dtype):
     ("dtype", "values", "wanted"),
     [
         ("f2", [60000, 60000, -60000], 60000),
-        ("f2", [60000, 60000], np.inf),
         ("f2", [-65504, -15], -65504),
-        ("f2", [-65504, -16], -np.inf),
         ("f2", [1] * 5000, 5000),
         ("f4", [3e38, 3e38, -3e38], 3e38),
-        ("f4", [3e38, 3e38], np.inf),
         ("f4", [2**24] + [1] * 1000, 2**24 + 1000),
         ("f8", [np.inf, 1], np.inf),
         ("f8", [np.inf, -np.inf], np.nan),
@@ -155,6 +152,19 @@ def test_sums_at_the_limits_of_a_dtype(dtype, values, wanted):
     for total in totals(np.array(values, dtype)):
         assert total.dtype == dtype
         np.testing.assert_array_equal(total, np.array(wanted, dtype))
+
+
+@pytest.mark.parametrize(
+    ("dtype", "values"),
+    [("f2", [60000, 60000]), ("f2", [-65504, -16]), ("f4", [3e38, 3e38]), ("f8", [1e308, 1e308])]
+    + [(dtype, [3e38, 3e38]) for dtype in ("c8", *cases.BFLOAT16)],
+    ids=str,
+)
+def test_a_sum_that_overflows_is_infinite_and_says_so(dtype, values):
+    with pytest.warns(RuntimeWarning, match="overflow encountered in reduce") as caught:
+        found = list(totals(np.array(values).astype(dtype)))
+    assert len(caught) == len(found)
+    assert all(total == np.copysign(np.inf, values[0]) for total in found)
 
 
 @pytest.mark.parametrize("dtype", cases.INTEGERS, ids=str)

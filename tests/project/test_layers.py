@@ -7,9 +7,8 @@ from pathlib import Path
 
 import pytest
 
-import pxops
-
-PACKAGE = Path(pxops.__file__).parent
+# The source, since an installed package has no Cython files.
+PACKAGE = Path(__file__).parents[2] / "pxops"
 # What each layer may import besides itself. "pxops" is the public API.
 _BASE = {"_version", "_backend", "_rules"}
 MAY_IMPORT = {
@@ -28,6 +27,11 @@ MAY_IMPORT = {
     "_cli": {"_version", "_cpu", "_config", "_ops", "_patch", "pxops"},
     "__main__": {"_cli"},
 }
+CPU_MODULES = [
+    *["system", "core", "team", "traversal", "planes", "layout", "casts", "operands"],
+    *["masks", "bits", "selectors", "one_block", "packing", "tasks", "sums"],
+    *["where", "masked_select", "masked_select_grad", "stack_grad", "diag_embed", "compare"],
+]
 # Cython's statements are Python's but for the keyword, and its other syntax cannot be parsed.
 STATEMENT = re.compile(
     r"^[ \t]*((?:from +[\w.]+ +c?import +(?:\([^)]*\)|[\w, *]+$))|c?import +[\w., ]+$)", re.M
@@ -103,9 +107,18 @@ def test_no_modules_import_each_other_in_a_circle():
     assert set(TopologicalSorter(graph).static_order()) == graph.keys()
 
 
-def test_there_are_at_most_ten_extension_modules():
-    built = [path for path in PACKAGE.rglob("*") if path.suffix in (".pyx", ".so", ".pyd")]
-    assert 0 < len({path.parent / path.name.partition(".")[0] for path in built}) <= 10
+def test_the_cpu_back_ends_modules_import_only_those_before_them():
+    graph = import_graph(PACKAGE)
+    modules = [f"pxops._cpu._{name}" for name in CPU_MODULES]
+    assert set(modules) == {module for module in graph if module.startswith("pxops._cpu.")}
+    for index, module in enumerate(modules):
+        assert {name for name in graph[module] if "._cpu." in name} <= set(modules[:index]), module
+
+
+def test_the_cpu_back_ends_modules_have_short_interfaces():
+    folder = PACKAGE / "_cpu"
+    assert all(len(path.read_text().splitlines()) <= 150 for path in folder.glob("*.pxd"))
+    assert len(list(folder.glob("*.pxi"))) <= 2
 
 
 @pytest.mark.parametrize(

@@ -17,7 +17,7 @@ from numpy.lib.stride_tricks import as_strided
 from paths import BLOCK, ISAS, unlike
 
 import pxops as px
-from pxops._cpu import _blocks, _team
+from pxops._cpu import _core, _team
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs mprotect")
 
@@ -59,7 +59,7 @@ class Fence:
                 expected = np.asarray(expected) if isinstance(expected, np.generic) else expected
                 args, out = cases.mapped(self, (case.args, cases.mapped(unlike, expected)))
                 for isa in ISAS:
-                    _blocks.use_isa(isa)
+                    _core.use_isa(isa)
                     for forced in (False, True):
                         _team.force(forced)
                         check(case.function(*args, **case.kwargs), case.expected, isa)

@@ -13,7 +13,7 @@ from mistakes import impossible
 from paths import CodePath, each, running
 
 import pxops as px
-from pxops._cpu import _blocks, _team
+from pxops._cpu import _core, _team
 
 MIB = 2**20
 real_allocator = pytest.mark.skipif(
@@ -70,6 +70,11 @@ def workloads(size):
     yield call("masked_sum", x, mask)
     yield call("masked_sum", x.reshape(2, -1), mask.reshape(2, -1), 0)
     yield call("masked_mean", x, mask, 1)
+    yield call("masked_mean", x.reshape(2, -1), mask.reshape(2, -1), 0)
+    yield call("masked_mean", x.reshape(2, -1, 2), mask.reshape(2, -1, 2)[..., :1], 0)
+    yield call(
+        "masked_mean_grad", x.reshape(2, -1), mask.reshape(2, -1), np.ones(size // 2, "f2"), 0
+    )
     yield call("masked_sum_grad", x, mask, x[0], 0)
     yield call("Mask.between", y, 1, 100)
     yield call("Mask.isnan", wide)
@@ -86,7 +91,7 @@ def result_bytes(case, result):
 
 def test_traced_memory_keeps_the_bound():
     size = 8_000_000
-    with running(CodePath(_blocks.current_isa())):
+    with running(CodePath(_core.current_isa())):
         px.set_num_threads(1)
         for case in workloads(size):
             tracemalloc.start()

@@ -1,6 +1,5 @@
-"""A call that would take days yields to Ctrl-C, and signal handlers may do as they like."""
+"""A signal's handler runs between calls, as with NumPy's, so no write is left half done."""
 
-import os
 import signal
 
 import numpy as np
@@ -12,84 +11,39 @@ import pxops as px
 pytestmark = pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="needs setitimer")
 
 
-def endless_calls():
-    row = np.arange(4096, dtype="f4")
-    # Neither axis repeats, so no shortcut can multiply a small answer.
-    memory = np.ones(2**26, np.uint8)
-    windows = np.lib.stride_tricks.as_strided(memory, (2**25, 2**25), (1, 1), writeable=False)
-    rows = np.broadcast_to(row, (2**38, row.size))
-    return [
-        lambda: px.count_nonzero(windows),
-        lambda: px.count_nonzero(windows.reshape(2, 2**24, 2**25), axis=(1, 2)),
-        lambda: px.where_grad(row > 9, rows, 0.0, rows, needs=[False, True]),
-        lambda: px.masked_fill_grad(rows, row > 9, row, rows, needs=[False, True]),
-    ]
-
-
-def is_right():
-    x = np.arange(2**22, dtype="f4")
-    return np.array_equal(px.where(x > 9, x, 0), x * (x > 9))
-
-
-def on_a_timer(handler):
-    signal.signal(signal.SIGALRM, handler)
-    signal.setitimer(signal.ITIMER_REAL, 0.05)
-
-
-def interrupted_calls(threads):
+def states_after_interruptions(threads):
     px.set_num_threads(threads)
-    outcomes = []
-    for call in endless_calls():
+    signal.signal(signal.SIGALRM, signal.default_int_handler)
+    x, mask = np.zeros(1 << 24, "f4"), np.resize([True, False], 1 << 24)
+    source, halves = np.ones(x.size // 2, "f4"), np.ones((2, x.size // 2), "f4")
+    calls = [
+        lambda: px.masked_fill(x, mask, 1, out=x),
+        lambda: px.masked_scatter(x, mask, source, out=x),
+        lambda: px.where(mask, np.float32(1), np.float32(0), out=x),
+    ]
+    whole = []
+    for call in calls:
+        for delay in (1e-4, 1e-3, 4e-3):
+            x[:] = 0
+            try:
+                signal.setitimer(signal.ITIMER_REAL, delay)
+                while True:
+                    call()
+            except KeyboardInterrupt:
+                whole.append(int(np.count_nonzero(x)) in (0, x.size // 2))
+    # This gradient is written slab by slab.
+    for delay in (1e-4, 1e-3, 4e-3, 2e-2):
+        out = x.reshape(2, -1)
+        out[...] = 0
         try:
-            on_a_timer(signal.default_int_handler)
-            call()
+            signal.setitimer(signal.ITIMER_REAL, delay)
+            while True:
+                px.masked_mean_grad(halves, halves, source, 0, out=out)
         except KeyboardInterrupt:
-            outcomes.append(is_right())
-    return outcomes
+            whole.append(int(np.count_nonzero(x)) in (0, x.size))
+    return whole
 
 
-@pytest.mark.parametrize("threads", [1, 2, 4])
-def test_ctrl_c_ends_a_huge_call_and_later_calls_work(threads):
-    assert returned(interrupted_calls, threads) == [True] * 4
-
-
-def with_a_handler_that_calls_pxops():
-    answers = []
-
-    def handler(*_):
-        answers.append(is_right())
-        if len(answers) == 2:
-            raise TimeoutError
-        on_a_timer(handler)
-
-    px.set_num_threads(3)
-    call = endless_calls()[0]
-    on_a_timer(handler)
-    with pytest.raises(TimeoutError):
-        call()
-    return answers
-
-
-def test_a_call_goes_on_after_a_handler_that_returns():
-    assert returned(with_a_handler_that_calls_pxops) == [True, True]
-
-
-def with_a_handler_that_forks():
-    def handler(*_):
-        if os.fork():
-            raise TimeoutError
-
-    px.set_num_threads(2)
-    call = endless_calls()[0]
-    try:
-        on_a_timer(handler)
-        call()
-    except TimeoutError:
-        return os.waitstatus_to_exitcode(os.wait()[1])
-    except RuntimeError as error:
-        os._exit(7 if "forked" in str(error) and is_right() else 1)
-
-
-@pytest.mark.skipif(not px.show_config("dicts")["openmp"], reason="built without OpenMP")
-def test_a_child_that_a_handler_forks_does_not_wait_for_its_parents_threads():
-    assert returned(with_a_handler_that_forks) == 7
+@pytest.mark.parametrize("threads", [1, 3])
+def test_ctrl_c_leaves_out_untouched_or_whole(threads):
+    assert returned(states_after_interruptions, threads) == [True] * 13

@@ -13,7 +13,7 @@ from pxops._adapters._dask._grid import common_chunks, grid_shape, mapped, on_gr
 from pxops._adapters._dask._select import stretched
 from pxops._adapters._dask._summed import gradient, quietly, rounded, total, widened
 from pxops._backend import DType, Shape
-from pxops._reference import divided
+from pxops._reference import divided, exact_sums, mean_durations
 from pxops._rules import reduced_axes, summed_dtype
 
 _INDEX = np.dtype(np.intp)
@@ -28,10 +28,18 @@ def masked_sum(name: str, x: Any, mask: Any, axis: Any, dtype: Any, keepdims: An
 
 def masked_mean(name: str, x: Any, mask: Any, axis: Any, dtype: Any, keepdims: Any) -> Any:
     dtype = summed_dtype(name, x.dtype, True, dtype)
-    sums = _sums(name, x, mask, axis, keepdims, _sum, _added_as(x.dtype, dtype))
+    wide = _added_as(x.dtype, dtype)
+    if wide.kind == "m":
+        part, kept, divide = (
+            partial(_exact_sum, wide),
+            np.dtype(object),
+            partial(mean_durations, wide),
+        )
+    else:
+        part, kept, divide = partial(_sum), wide, partial(quietly, divided)
+    sums = _sums(name, x, mask, axis, keepdims, part, kept)
     counts = _sums(name, x, mask, axis, keepdims, _count, _INDEX)
-    means = mapped(name, partial(quietly, divided), [sums, counts], sums.chunks, sums.dtype)
-    return rounded(name, means, dtype)
+    return rounded(name, mapped(name, divide, [sums, counts], sums.chunks, wide), dtype)
 
 
 def _added_as(terms: DType, result: DType) -> DType:
@@ -46,6 +54,10 @@ def _sums(name: str, x: Any, mask: Any, axis: Any, keepdims: Any, part: Any, dty
 
 def _sum(axes: Shape, dtype: DType, x: Any, mask: Any) -> Any:
     return px.masked_sum(x, mask, axes, dtype=dtype, keepdims=True)
+
+
+def _exact_sum(dtype: DType, axes: Shape, _: DType, x: Any, mask: Any) -> Any:
+    return exact_sums(partial(_sum, axes, _INDEX, mask=mask), np.asarray(x, dtype))
 
 
 def _count(axes: Shape, _: DType, x: Any, mask: Any) -> Any:

@@ -89,7 +89,10 @@ def _require_enough(function: str, length: int, count: int) -> None:
 
 
 def masked_scatter(name: str, x: Any, mask: Any, source: Any) -> Any:
-    if not isinstance(source, da.Array):
+    if isinstance(source, (list, tuple)):
+        # Its blocks will be arrays, which are not weak.
+        source = px.masked_scatter(np.empty(np.size(source), x.dtype), True, source)
+    elif not isinstance(source, da.Array):
         source = source_of(Call(name), source, x.dtype)
     source, chunks = lazy(source), _runs(name, x, mask)
     px.masked_scatter(probe(x), False, probe(source))

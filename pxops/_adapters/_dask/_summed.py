@@ -88,5 +88,6 @@ def _added(blocks: list[Any]) -> Any:
 
 
 def quietly(kernel: Kernel, *blocks: Any) -> Any:
-    with np.errstate(all="ignore"):
+    """As in the kernels, only an overflow is reported."""
+    with np.errstate(divide="ignore", under="ignore", invalid="ignore"):
         return kernel(*blocks)

@@ -1,17 +1,24 @@
-# The C core, and the element types of the loops above it.
-
 from libc.stdint cimport int64_t, uint64_t
 
 
 cdef extern from "kernels.h" nogil:
     enum:
-        PX_MAX_ISAS
-        PX_MAX_WOVEN
-        PX_UNRAVEL_LIMIT
+        PX_MAX_ISAS, PX_MAX_WOVEN, PX_SPARSE
 
-    ctypedef struct Operand "px_operand":
-        const char* data
-        size_t step
+    ctypedef struct Run "px_run":
+        char* data
+        Py_ssize_t stride
+
+    ctypedef struct Bits "px_bits":
+        const uint64_t* words
+        Py_ssize_t n, count
+
+    ctypedef struct Done "px_done":
+        Py_ssize_t places, selected
+
+    ctypedef struct Wide "px_wide":
+        uint64_t low
+        int64_t high
 
     ctypedef enum Relation "px_relation":
         PX_LESS, PX_AT_MOST, PX_EQUAL, PX_UNEQUAL
@@ -20,39 +27,26 @@ cdef extern from "kernels.h" nogil:
         PX_SIGNED, PX_UNSIGNED, PX_FLOAT
 
     ctypedef enum Term "px_term":
-        PX_I8, PX_U8, PX_U64, PX_TIME, PX_F32, PX_F64, PX_LONG, PX_BYTE
+        PX_I8, PX_U8, PX_U64, PX_TIME, PX_WIDE, PX_F32, PX_F64, PX_LONG, PX_BYTE
 
     ctypedef struct Kernels "px_kernels":
         const char* name
-        size_t (*count)(const uint64_t*, size_t) noexcept nogil
+        Py_ssize_t (*count)(const uint64_t*, size_t) noexcept nogil
         void (*pack[5])(uint64_t*, const char*, size_t, uint64_t) noexcept nogil
-        void (*blend[5])(char*, const uint64_t*, Operand, Operand, size_t) noexcept nogil
-        void (*blend_by_bytes[5])(char*, const char*, Operand, Operand, size_t) noexcept nogil
-        void (*compress[5])(char*, const uint64_t*, const char*, size_t, size_t) noexcept nogil
-        void (*expand[5])(
-            char*, const uint64_t*, const char*, Operand, size_t, size_t
-        ) noexcept nogil
         void (*indices)(int64_t*, const uint64_t*, int64_t, size_t, size_t) noexcept nogil
         void (*unravel)(int64_t*, int64_t*, int64_t, int64_t, size_t) noexcept nogil
-        void (*copy_rows)(char*, ptrdiff_t, const char*, ptrdiff_t, size_t, size_t) noexcept nogil
-        void (*compress_rows)(
-            char*, const uint64_t*, const char*, ptrdiff_t, size_t, size_t
-        ) noexcept nogil
-        void (*expand_rows)(
-            char*, const uint64_t*, const char*, ptrdiff_t, size_t, size_t
-        ) noexcept nogil
-        void (*blend_rows)(
-            char*, const uint64_t*, const char*, const char*, size_t, size_t
-        ) noexcept nogil
-        void (*add[12])(
+        void (*copy_rows)(Run, Run, size_t, size_t) noexcept nogil
+        Py_ssize_t (*blend)(Run, Bits, Run, Run, size_t, bint) noexcept nogil
+        Done (*compress)(Run, Bits, Run, size_t, bint) noexcept nogil
+        Done (*expand)(Run, Bits, Run, Run, size_t, bint) noexcept nogil
+        void (*add[13])(
             char*, ptrdiff_t, bint, const char*, ptrdiff_t, size_t, size_t, ptrdiff_t
         ) noexcept nogil
         void (*swap)(char*, const char*, size_t, size_t) noexcept nogil
+        void (*blend_by_bytes)(char*, const char*, Run, Run, size_t, size_t) noexcept nogil
         void (*interleave[5])(char*, ptrdiff_t, char**, size_t, size_t) noexcept nogil
         void (*deinterleave[5])(char*, ptrdiff_t, char**, size_t, size_t) noexcept nogil
-        void (*compare)(
-            uint64_t*, Operand, Operand, size_t, Relation, Numbers, size_t
-        ) noexcept nogil
+        void (*compare)(uint64_t*, Run, Run, size_t, Relation, Numbers, size_t) noexcept nogil
         size_t (*gather)(char*, const char*, ptrdiff_t, size_t, size_t) noexcept nogil
         void (*stream)(char*, const char*, size_t) noexcept nogil
         size_t (*weave)(char*, char**, const size_t*, size_t, size_t, bint) noexcept nogil
@@ -60,8 +54,9 @@ cdef extern from "kernels.h" nogil:
 
     size_t px_available_kernels(const Kernels** tables)
     void prefetch "px_prefetch_run"(const char* base, ptrdiff_t offset, size_t bytes)
+    bint is_vector_width "px_is_vector_width"(size_t width)
     size_t width_index "px_width_index"(size_t width)
-    size_t lowest_bit "px_lowest"(uint64_t word)
+    Py_ssize_t lowest_bit "px_lowest"(uint64_t word)
     uint64_t low_bits "px_low_bits"(size_t n)
     uint64_t word_at "px_word_at"(const uint64_t* bits, size_t first, size_t n)
 
@@ -85,7 +80,8 @@ cdef extern from "elements.h" nogil:
     ctypedef struct complex128 "px_c128":
         double real, imag
 
-# Any other dtype rides on the member of its width, so that values move as bits.
+# Any other dtype rides on the member of its width, so that values move as bits. One of an odd width
+# is a row of bytes.
 ctypedef fused element:
     bool8
     float16
@@ -96,6 +92,9 @@ ctypedef fused element:
     complex64
     complex128
 
+cdef enum:
+    # How many members `element` has.
+    MEMBERS = 8
 
-cdef inline bint is_kernel_width(Py_ssize_t width) noexcept nogil:
-    return 0 < width <= 16 and not width & (width - 1)
+# The table of the C core that is in force.
+cdef const Kernels* kernels

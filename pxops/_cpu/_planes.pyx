@@ -1,79 +1,79 @@
-# The strided copy, in two dimensions.
+"""The strided copy, in two dimensions."""
+
+from libc.string cimport memcpy
+
+from pxops._cpu._core cimport (
+    Run, bool8, complex128, element, float16, int32, int64, is_vector_width, width_index,
+)
 
 cdef enum:
-    SHORT = 16
-    BATCH = 64
+    PAGE_BYTES = 4096
 
 
 cdef inline Plane _transposed(Plane plane) noexcept nogil:
     return Plane(plane.data, plane.across, plane.down)
 
 
-cdef void copy_plane(
+cdef bint copies_by_vectors(
     Plane out, Plane source, Py_ssize_t rows, Py_ssize_t columns, Py_ssize_t width
 ) noexcept nogil:
+    """Whether there is a faster way than element by element. If so, copies."""
     if columns == 1 or (rows > 1 and out.down == width and out.across != width):
         out, source, rows, columns = _transposed(out), _transposed(source), columns, rows
     if out.across == width == source.across and not source.down and out.down == columns * width:
-        _repeat(out.data, source.data, out.down, rows * out.down)
+        repeat(out.data, source.data, out.down, rows * out.down)
     elif out.across == width == source.across:
-        kernels.copy_rows(out.data, out.down, source.data, source.down, columns * width, rows)
-    elif not is_kernel_width(width):
-        if columns < min(rows, SHORT):
+        kernels.copy_rows(
+            Run(out.data, out.down), Run(source.data, source.down), columns * width, rows
+        )
+    elif not is_vector_width(width):
+        if columns < min(rows, 2 * FEW_COLUMNS):
             out, source, rows, columns = _transposed(out), _transposed(source), columns, rows
         for row in range(rows):
             own, values = moved(out, row, 0).data, moved(source, row, 0).data
-            kernels.copy_rows(own, out.across, values, source.across, width, columns)
+            kernels.copy_rows(Run(own, out.across), Run(values, source.across), width, columns)
     elif (
         rows > 1
         and kernels.interleave[0] != NULL
         and out.across == width == source.down
-        and (source.across or columns <= min(rows, SHORT))
+        and (source.across or columns <= min(rows, 2 * FEW_COLUMNS))
     ):
         _transpose(out, source, rows, columns, width)
-    elif 1 < columns < SHORT // 2 and rows > 2 * _strip(source):
-        _copy_strips(out, source, rows, columns, width)
+    elif out.across == width and columns >= 64 and gathers_by_vectors(source.across, width):
+        _gather_rows(out, source, rows, columns, width)
+    elif out.across == width and columns >= FEW_COLUMNS and not source.across:
+        _copy_rows(out, source, rows, columns, width)
     else:
-        if columns < min(rows, SHORT // 2):
-            out, source, rows, columns = _transposed(out), _transposed(source), columns, rows
-        if out.across == width and columns >= 64 and kernels.gather:
-            if width <= llabs(source.across) <= (16 - width) // 3:
-                _gather_rows(out, source, rows, columns, width)
-                return
-        if width == 1:
-            _copy_elements(<bool8*>NULL, out, source, rows, columns)
-        elif width == 2:
-            _copy_elements(<float16*>NULL, out, source, rows, columns)
-        elif width == 4:
-            _copy_elements(<int32*>NULL, out, source, rows, columns)
-        elif width == 8:
-            _copy_elements(<int64*>NULL, out, source, rows, columns)
-        else:
-            _copy_elements(<complex128*>NULL, out, source, rows, columns)
+        return False
+    return True
 
 
-cdef inline Py_ssize_t _strip(Plane source) noexcept nogil:
-    return max(64, 4096 // max(1, llabs(source.down)))
-
-
-cdef void _copy_strips(
+cdef void copy_plane(
     Plane out, Plane source, Py_ssize_t rows, Py_ssize_t columns, Py_ssize_t width
 ) noexcept nogil:
-    """Short rows go column by column. A page at a time, that is 15 to 40% faster."""
-    cdef Py_ssize_t first = 0, strip = _strip(source), count
+    if copies_by_vectors(out, source, rows, columns, width):
+        return
+    if rows > 1 and out.down == width and out.across != width:
+        out, source, rows, columns = _transposed(out), _transposed(source), columns, rows
+    if columns >= min(rows, FEW_COLUMNS):
+        _copy_rows(out, source, rows, columns, width)
+        return
+    # Short rows go column by column. A page at a time, that is 15 to 40% faster.
+    cdef Py_ssize_t first = 0, strip = max(64, PAGE_BYTES // max(1, llabs(source.down)))
     while first < rows:
-        count = min(rows - first, strip)
-        copy_plane(moved(out, first, 0), moved(source, first, 0), count, columns, width)
-        first += count
+        own, values = _transposed(moved(out, first, 0)), _transposed(moved(source, first, 0))
+        _copy_rows(own, values, columns, min(rows - first, strip), width)
+        first += strip
 
 
-cdef void _repeat(char* out, const char* row, Py_ssize_t done, Py_ssize_t size) noexcept nogil:
-    memcpy(out, row, done)
-    cdef Py_ssize_t period = done
+cdef void repeat(char* out, const char* value, Py_ssize_t width, Py_ssize_t size) noexcept nogil:
+    """Fill `size` bytes, by doubling what is written while that stays in the cache."""
+    cdef Py_ssize_t done = width, period = width
+    memcpy(out, value, width)
     while done < size:
         memcpy(out + done, out, min(period, size - done))
         done += period
-        period = done if done <= 4096 else period
+        period = done if done <= PAGE_BYTES else period
 
 
 cdef void _gather_rows(
@@ -91,11 +91,11 @@ cdef void _transpose(
     Plane out, Plane source, Py_ssize_t rows, Py_ssize_t columns, Py_ssize_t width
 ) noexcept nogil:
     """From dense columns to dense rows. The kernels take the shorter side as a list of lines."""
-    cdef char* lines[BATCH]
+    cdef char* lines[LINES]
     cdef bint lists_source = columns <= rows
     cdef Py_ssize_t count = min(rows, columns), first = 0, batch, line
     while first < count:
-        batch = min(count - first, BATCH)
+        batch = min(count - first, LINES)
         if lists_source:
             for line in range(batch):
                 lines[line] = moved(source, 0, first + line).data
@@ -109,6 +109,21 @@ cdef void _transpose(
                 moved(source, first, 0).data, source.across, lines, batch, columns
             )
         first += batch
+
+
+cdef void _copy_rows(
+    Plane out, Plane source, Py_ssize_t rows, Py_ssize_t columns, Py_ssize_t width
+) noexcept nogil:
+    if width == 1:
+        _copy_elements(<bool8*>NULL, out, source, rows, columns)
+    elif width == 2:
+        _copy_elements(<float16*>NULL, out, source, rows, columns)
+    elif width == 4:
+        _copy_elements(<int32*>NULL, out, source, rows, columns)
+    elif width == 8:
+        _copy_elements(<int64*>NULL, out, source, rows, columns)
+    else:
+        _copy_elements(<complex128*>NULL, out, source, rows, columns)
 
 
 cdef void _copy_elements(
@@ -125,9 +140,6 @@ cdef void _copy_elements(
             value = values[0]
             for column in range(columns):
                 target[column] = value
-        elif out.across == width and source.across == 2 * width <= 8:
-            for column in range(columns):
-                target[column] = values[2 * column]
         else:
             for column in range(0, columns - 3, 4):
                 for lane in range(4):

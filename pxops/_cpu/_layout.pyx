@@ -1,4 +1,19 @@
-# Any layout as a run of dense blocks, so that one vector step serves them all.
+"""Where an array keeps a job's places, and moving a stretch of them to or from a dense block."""
+
+cimport numpy as cnp
+from libc.stdlib cimport llabs
+from libc.string cimport memcpy
+
+from pxops._cpu._core cimport lowest_bit, word_at
+from pxops._cpu._planes cimport copy_plane
+from pxops._cpu._traversal cimport stride_along
+
+cnp.import_array()
+
+cdef enum:
+    # A plane of fewer elements does not repay a transpose.
+    TRANSPOSED_SIZE = 256
+
 
 cdef void begin_layout(Layout* layout, char* data, Py_ssize_t width) noexcept nogil:
     """A single element, to which axes are added from the slowest to the fastest."""
@@ -19,7 +34,7 @@ cdef void add_axis(Layout* layout, Py_ssize_t length, Py_ssize_t stride) noexcep
         layout.axes[axis].inner *= length
 
 
-cdef inline void follow_axis(
+cdef void follow_axis(
     Layout* layout, const Traversal* order, int index, Py_ssize_t stride
 ) noexcept nogil:
     """Add an axis of the traversal, for an operand of that stride along the whole axis."""
@@ -29,75 +44,39 @@ cdef inline void follow_axis(
     add_axis(layout, order.shape[index], stride)
 
 
-cdef void describe(Layout* layout, ndarray array, const Traversal* order) noexcept:
+cdef void describe(
+    Layout* layout, ndarray array, const Traversal* order, Py_ssize_t row_size=1
+) noexcept:
+    """A place is so many elements. Without `order`, the places are the array's own in C order."""
     cdef int index
-    begin_layout(layout, cnp.PyArray_BYTES(array), cnp.PyArray_ITEMSIZE(array))
-    for index in range(order.ndim):
-        follow_axis(layout, order, index, stride_along(array, order, index))
+    begin_layout(layout, cnp.PyArray_BYTES(array), cnp.PyArray_ITEMSIZE(array) * row_size)
+    if order:
+        for index in range(order.ndim):
+            follow_axis(layout, order, index, stride_along(array, order, index))
+    elif row_size > 1:
+        add_axis(layout, cnp.PyArray_SIZE(array) // row_size, layout.width)
+    else:
+        for index in range(array.ndim):
+            add_axis(layout, array.shape[index], array.strides[index])
 
 
-cdef void describe_flat(Layout* layout, ndarray array) noexcept:
-    """An array's own elements in C order."""
-    begin_layout(layout, cnp.PyArray_BYTES(array), cnp.PyArray_ITEMSIZE(array))
-    for axis in range(array.ndim):
-        add_axis(layout, array.shape[axis], array.strides[axis])
+cdef char* dense_at(const Layout* layout, Py_ssize_t first, Py_ssize_t n) noexcept nogil:
+    """The array's own memory for these places if they are dense there, else NULL."""
+    cdef Axis last = last_axis(layout)
+    if last.stride != layout.width or (layout.ndim > 1 and first % last.length + n > last.length):
+        return NULL
+    return layout.data + offset_of(layout, first)
 
 
-cdef Py_ssize_t buffer_bytes_for(const Layout* layout) noexcept:
-    cdef Py_ssize_t least = min(64, llabs(layout.axes[layout.ndim - 1].stride))
-    for axis in range(layout.ndim - 1):
-        if 0 < llabs(layout.axes[axis].stride) < least:
-            if layout.axes[axis].inner > BLOCK_BYTES // 64:
-                return LARGE_BLOCK_BYTES
-    return buffer_for_width(layout.width)
+cdef char* gather(const Layout* layout, Py_ssize_t first, Py_ssize_t n, char* block) noexcept nogil:
+    walk(layout, layout.data, first, n, block, layout.width, _gather, NULL)
+    return block
 
 
-cdef Py_ssize_t long_row(const Layout* layout) noexcept:
-    """The length of its dense rows if blocks should end with them, else 0.
-
-    Using such rows where they lie is 1.2 to 1.9 times as fast as gathering them. Shorter ones lose
-    to the cost of a block, and of a last word that is not whole.
-    """
-    cdef int last = layout.ndim - 1
-    cdef Py_ssize_t length = layout.axes[last].length
-    if not last or layout.axes[last].stride != layout.width:
-        return 0
-    return length if length * layout.width >= (4000 if length % 64 else 2000) else 0
-
-
-cdef Py_ssize_t offset_of(const Layout* layout, Py_ssize_t place) noexcept nogil:
-    cdef Py_ssize_t offset = 0
-    for axis in range(layout.ndim - 1):
-        offset += place // layout.axes[axis].inner * layout.axes[axis].stride
-        place %= layout.axes[axis].inner
-    return offset + place * layout.axes[layout.ndim - 1].stride
-
-
-cdef char* room(const Layout* layout, Py_ssize_t first, Py_ssize_t n, char* spare) noexcept nogil:
-    """The operand's own memory for these places if they are dense there, else `spare`."""
-    cdef int last = layout.ndim - 1
-    if layout.axes[last].stride != layout.width:
-        return spare
-    if last and first % layout.axes[last].length + n > layout.axes[last].length:
-        return spare
-    return locate(layout, first)
-
-
-cdef char* fetch(const Layout* layout, Py_ssize_t first, Py_ssize_t n, char* spare) noexcept nogil:
-    """These places as a dense block: where they lie, or gathered into `spare`."""
-    cdef char* own = room(layout, first, n, NULL)
-    if own:
-        return own
-    walk(layout, layout.data, first, n, spare, layout.width, _gather, NULL)
-    return spare
-
-
-cdef void store(
+cdef void scatter(
     const Layout* layout, Py_ssize_t first, Py_ssize_t n, const char* block
 ) noexcept nogil:
-    """Put a dense block at these places, unless it is there already."""
-    if block != room(layout, first, n, NULL):
-        walk(layout, layout.data, first, n, block, layout.width, scatter, NULL)
+    walk(layout, layout.data, first, n, block, layout.width, _scatter, NULL)
 
 
 cdef void _gather(
@@ -106,31 +85,27 @@ cdef void _gather(
     copy_plane(block, own, rows, columns, block.across)
 
 
-cdef void scatter(
+cdef void _scatter(
     Plane own, Plane block, Py_ssize_t rows, Py_ssize_t columns, const void* _context
 ) noexcept nogil:
     copy_plane(own, block, rows, columns, block.across)
 
 
 cdef void move_selected(
-    const Layout* layout,
-    Py_ssize_t first,
-    Py_ssize_t n,
-    const uint64_t* bits,
-    Plane values,
-    bint stores,
+    const Layout* layout, Py_ssize_t first, Bits chosen, char* block, bint scatters
 ) noexcept nogil:
-    """Between a row of values and those of these places whose bit is set, one by one."""
-    cdef char* own = room(layout, first, n, NULL) if stores else NULL
-    if own:
-        kernels.expand_rows(own, bits, values.data, values.across, layout.width, n)
-        return
-    for start in range(0, n, 64):
-        word = word_at(bits, start, n)
+    """As `gather` or `scatter`, for the selected places alone."""
+    cdef Axis last = last_axis(layout)
+    cdef Py_ssize_t row = 0, row_end = 0, start, at
+    for start in range(0, chosen.n, 64):
+        word = word_at(chosen.words, start, chosen.n)
         while word:
-            own = locate(layout, first + start + lowest_bit(word))
-            memcpy(own if stores else values.data, values.data if stores else own, layout.width)
-            values.data, word = values.data + values.across, word & (word - 1)
+            at, word = start + lowest_bit(word), word & (word - 1)
+            if at >= row_end:
+                row_end = at + last.length - (first + at) % last.length
+                row = offset_of(layout, first + at) - at * last.stride
+            own, values = layout.data + (row + at * last.stride), block + at * layout.width
+            memcpy(own if scatters else values, values if scatters else own, layout.width)
 
 
 # A part of a walk: `length` steps along `axis`, and all of each later axis.
@@ -179,7 +154,7 @@ cdef int _row_axis(const Slab* slab) noexcept nogil:
     cdef int last = layout.ndim - 1, best = slab.axis, axis
     for axis in range(slab.axis, last):
         if layout.axes[axis].stride == layout.width < llabs(layout.axes[last].stride):
-            if _length(slab, axis) * layout.axes[last].length >= 256:
+            if _length(slab, axis) * layout.axes[last].length >= TRANSPOSED_SIZE:
                 return axis
         if _length(slab, axis) >= _length(slab, best):
             best = axis
