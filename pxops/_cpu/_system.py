@@ -65,16 +65,3 @@ def openmp_stack_bytes() -> int:
     found = (re.match(r"\s*\+?(\d+)\s*([BKMG]?)", os.getenv(name, "").upper()) for name in names)
     sizes = (int(size[1]) << _UNIT_SHIFTS[size[2]] for size in found if size)
     return min(max(sizes, default=0), sys.maxsize)
-
-
-def spare_seconds() -> float:
-    """A running total of the time that other processes leave unused on the CPUs that are ours."""
-    if sys.platform != "linux":
-        return 0.0
-    ours = {f"cpu{cpu}" for cpu in os.sched_getaffinity(0)}
-    ticks = 0
-    for line in _read("/proc/stat").partition("\nintr")[0].splitlines():
-        fields = line.split()
-        if len(fields) > 5 and fields[0] in ours:
-            ticks += int(fields[4]) + int(fields[5])
-    return ticks / os.sysconf("SC_CLK_TCK") + sum(os.times()[:2])

@@ -1,6 +1,7 @@
 """Running a job: its threads, their buffers, and which turn each takes next."""
 
-from sys import is_finalizing, modules
+import os
+from sys import is_finalizing, modules, platform
 
 cimport cython
 cimport numpy as cnp
@@ -14,7 +15,7 @@ from libc.math cimport sqrt
 from libc.stdint cimport uintptr_t
 from libc.string cimport memset
 
-from pxops._cpu._system import cpu_limit, may_be_forked, openmp_stack_bytes, spare_seconds
+from pxops._cpu._system import cpu_limit, may_be_forked, openmp_stack_bytes
 
 cdef extern from "threads.h" nogil:
     enum:

@@ -59,6 +59,27 @@ cdef bint _is_worth_threads(double traffic, double now) noexcept:
     return traffic >= LONE_JOB_BYTES or now - _streak_start >= STREAK_LENGTH
 
 
+def spare_seconds():
+    """A running total of the time that other processes leave unused on the CPUs that are ours.
+
+    Python code would run signal handlers between two jobs that write one array.
+    """
+    cdef double ticks = 0
+    if platform != "linux":
+        return 0.0
+    ours = os.sched_getaffinity(0)
+    try:
+        with open("/proc/stat", "rb", 0) as file:
+            lines = file.read().partition(b"\nintr")[0].splitlines()
+    except OSError:
+        lines = []
+    for line in lines[1:]:
+        fields = line.split()
+        if len(fields) > 5 and fields[0].startswith(b"cpu") and int(fields[0][3:]) in ours:
+            ticks += float(fields[4]) + float(fields[5])
+    return ticks / os.sysconf("SC_CLK_TCK") + sum(os.times()[:2])
+
+
 cpdef int affordable(int limit, double now) except -1:
     global _looked_at, _spare_then, _free_cpus
     cdef double spare
