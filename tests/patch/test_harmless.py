@@ -3,11 +3,13 @@
 import contextlib
 import itertools
 import sys
+import threading
 import tracemalloc
 import warnings
 
 import numpy as np
 import pytest
+from children import UNDER_ASAN, returned
 from eager import eagerly_patched, taken
 
 import pxops as px
@@ -131,6 +133,31 @@ def test_the_peak_of_memory_is_numpys(line):
         assert peak(eagerly_patched) <= peak(contextlib.nullcontext) + 2**20 / 8 + 2**20
     finally:
         px.set_num_threads(None)
+
+
+def on_a_small_stack():
+    done = []
+
+    def work():
+        for side, line in itertools.product([4, 600], LINES):
+            exec(codes[line], names(side))
+            done.append(line)
+
+    codes = {line: compile(line, "<string>", "exec") for line in LINES}
+    try:
+        threading.stack_size(32 << 10)
+    except ValueError:
+        threading.stack_size(128 << 10)
+    with eagerly_patched():
+        thread = threading.Thread(target=work)
+        thread.start()
+        thread.join()
+    return len(done)
+
+
+@pytest.mark.skipif(UNDER_ASAN, reason="ASan's frames are larger")
+def test_a_small_stack_is_enough():
+    assert returned(on_a_small_stack) == 2 * len(LINES)
 
 
 def test_torchs_compiler_does_not_look_inside():

@@ -99,6 +99,14 @@ def test_numpy_still_loads_where_pxops_does_not():
     assert child.stderr.startswith("pxops: NumPy stays unpatched")
 
 
+def test_a_sub_interpreter_may_import_numpy():
+    pytest.importorskip("_testcapi")
+    inner = "import warnings; warnings.simplefilter('ignore'); import numpy"
+    code = f"import _testcapi, os; print(_testcapi.run_in_subinterp({inner!r}), flush=True)"
+    code += "; os._exit(0)"
+    assert printed(under_run(code)) == printed(code)
+
+
 @pytest.mark.skipif(not hasattr(os, "sched_getaffinity"), reason="needs CPU affinity")
 def test_openmp_does_not_bind_the_program_to_one_cpu():
     code = "import numpy, os; print(os.sched_getaffinity(0))"
