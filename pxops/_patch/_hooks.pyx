@@ -22,14 +22,21 @@ cnp.import_array()
 
 include "cpython.pxi"
 
-# NumPy's functions, then the methods of its arrays, then their slots.
+# NumPy's functions, then from `NONZERO` the methods of its arrays and ufuncs, then the slots.
 cpdef enum Kind:
     WHERE, CONCATENATE, COPYTO, COUNT_NONZERO, PUTMASK, PLACE, EXTRACT
-    NONZERO, CHOOSE, COMPRESS
+    NONZERO, CHOOSE, COMPRESS, TAKE, AT
     GETITEM, SETITEM
     KINDS
 
+# How an entry is called. Those of a method are the columns of `method_hooks`, and may differ
+# between releases of NumPy.
+cdef enum Convention:
+    BY_TUPLE, BY_TUPLE_AND_DICT, BY_VECTOR
+    AS_FUNCTION, AS_SLOT
+
 ctypedef PyObject* (*Vectorcall)(PyObject*, PyObject**, size_t, PyObject*) noexcept
+ctypedef PyObject* (*FastMethod)(PyObject*, PyObject**, Py_ssize_t, PyObject*) noexcept
 ctypedef PyObject* (*Binary)(PyObject*, PyObject*) noexcept
 ctypedef PyObject* (*Ternary)(PyObject*, PyObject*, PyObject*) noexcept
 ctypedef int (*Assignment)(PyObject*, PyObject*, PyObject*) noexcept
@@ -40,12 +47,13 @@ cdef struct Hook:
     # Calls that would save less go straight to NumPy.
     Py_ssize_t gate
     void* original
+    Convention convention
     PyObject* function
     PyObject* entry
 
 
-# The arguments of a slot or method are `first` to `third`. A function is `first`, with keywords'
-# names in `third`.
+# The arguments are `first` to `third`. With a vector, `first` is the function or the method's
+# object, and `third` has the keywords' names.
 cdef struct Call:
     PyObject* first
     PyObject* second
@@ -55,6 +63,11 @@ cdef struct Call:
 
 
 cdef Hook[<int>KINDS] hooks
+cdef dict CONVENTIONS = {
+    METH_VARARGS: BY_TUPLE,
+    METH_VARARGS | METH_KEYWORDS: BY_TUPLE_AND_DICT,
+    METH_FASTCALL | METH_KEYWORDS: BY_VECTOR,
+}
 cdef list entries = []
 cdef object observer = None
 # Makes each call from a hook into Python.
@@ -126,29 +139,35 @@ cdef class Entry:
     cdef public Py_ssize_t least
     cdef Kind kind
     cdef void** pointer
+    cdef void* ours
 
     def __init__(self, str name, serve):
         self.name, self.serve, self.least = name, serve, FIXED_COST
         self.kind = (<object>Kind)[name.strip("_").upper()]
+        cdef Convention convention = AS_FUNCTION if self.kind < NONZERO else AS_SLOT
         if self.kind < NONZERO:
             # What is behind the dispatch to `__array_function__`.
             self.numpys = getattr(getattr(np, name), "_implementation", None)
+            self.ours = <void*>_function
         else:
-            self.numpys = np.ndarray.__dict__.get(name)
+            self.numpys = np.ndarray.__dict__.get(name) or np.ufunc.__dict__.get(name)
+            self.ours = <void*>_get if self.kind == GETITEM else <void*>_set
         self.pointer = _pointer_in(self.kind, <PyObject*>self.numpys)
-        self.fits = self.pointer != NULL and self.pointer[0] not in (NULL, _hook_of(self.kind))
+        if self.pointer and NONZERO <= self.kind < GETITEM:
+            convention = CONVENTIONS[(<PyMethodDescrObject*>self.numpys).d_method.ml_flags]
+            self.ours = method_hooks[<int>self.kind - <int>NONZERO][<int>convention]
+        self.fits = self.pointer != NULL and self.pointer[0] not in (NULL, self.ours)
         if self.fits:
             entries.append(self)
             hooks[<int>self.kind] = Hook(
-                PY_SSIZE_T_MAX, self.pointer[0], <PyObject*>self.numpys, <PyObject*>self
+                PY_SSIZE_T_MAX, self.pointer[0], convention, <PyObject*>self.numpys, <PyObject*>self
             )
 
     def switch(self, bint is_on):
         """Returns False, and leaves the pointer alone, if someone else has swapped it."""
         cdef Hook* hook = &hooks[<int>self.kind]
-        cdef void* ours = _hook_of(self.kind)
-        cdef void* wanted = ours if is_on else hook.original
-        cdef void* unwanted = hook.original if is_on else ours
+        cdef void* wanted = self.ours if is_on else hook.original
+        cdef void* unwanted = hook.original if is_on else self.ours
         cdef bint is_free = self.pointer[0] == wanted or self.pointer[0] == unwanted
         hook.gate = PY_SSIZE_T_MAX
         if is_on and is_free:
@@ -197,7 +216,7 @@ cdef void** _pointer_in(Kind kind, PyObject* owner) except? NULL:
             return <void**>(<char*>owner + own.tp_vectorcall_offset)
     elif kind < GETITEM and <object>own is MethodDescriptorType:
         method = (<PyMethodDescrObject*>owner).d_method
-        if method.ml_flags == METH_VARARGS | (0 if kind == NONZERO else METH_KEYWORDS):
+        if method.ml_flags in CONVENTIONS and <int>kind - <int>NONZERO < MOST_METHODS:
             return <void**>&method.ml_meth
     elif kind >= GETITEM and <object>own is WrapperDescriptorType:
         # `x.__getitem__` and `super()` call this copy of the slot.
@@ -223,11 +242,6 @@ cdef int _swap_slots(cls, Kind kind, void* unwanted, void* wanted) except -1:
     for subclass in type.__subclasses__(cls):
         _swap_slots(subclass, kind, unwanted, wanted)
     return 0
-
-
-cdef void* _hook_of(Kind kind) noexcept:
-    cdef void** own = [<void*>_nonzero, <void*>_choose, <void*>_compress, <void*>_get, <void*>_set]
-    return <void*>_function if kind < NONZERO else own[<int>kind - <int>NONZERO]
 
 
 cdef PyObject* _function(
@@ -271,22 +285,22 @@ cdef PyObject* _where_converted(PyObject* function, PyObject** vector) noexcept:
     return result
 
 
-cdef PyObject* _method(Kind kind, PyObject* array, PyObject* given, PyObject* keywords) noexcept:
-    cdef Call call = Call(array, given, keywords, NULL, 0)
-    saving = _saving(kind, array, PySequence_Fast_ITEMS(given), PySequence_Fast_GET_SIZE(given))
+cdef PyObject* _by_tuple "by_tuple" (
+    int method, PyObject* owner, PyObject* given, PyObject* keywords
+) noexcept:
+    cdef Kind kind = <Kind>(<int>NONZERO + method)
+    cdef Call call = Call(owner, given, keywords, NULL, 0)
+    saving = _saving(kind, owner, PySequence_Fast_ITEMS(given), PySequence_Fast_GET_SIZE(given))
     return _route(kind, &call, saving)
 
 
-cdef PyObject* _nonzero(PyObject* array, PyObject* arguments) noexcept:
-    return _method(NONZERO, array, arguments, NULL)
-
-
-cdef PyObject* _choose(PyObject* array, PyObject* arguments, PyObject* keywords) noexcept:
-    return _method(CHOOSE, array, arguments, keywords)
-
-
-cdef PyObject* _compress(PyObject* array, PyObject* arguments, PyObject* keywords) noexcept:
-    return _method(COMPRESS, array, arguments, keywords)
+cdef PyObject* _by_vector "by_vector" (
+    int method, PyObject* owner, PyObject** vector, Py_ssize_t count, PyObject* names
+) noexcept:
+    cdef Kind kind = <Kind>(<int>NONZERO + method)
+    cdef Call call = Call(owner, NULL, names, vector, count)
+    count += PySequence_Fast_GET_SIZE(names) if names else 0
+    return _route(kind, &call, _saving(kind, owner, vector, count))
 
 
 cdef PyObject* _get(PyObject* array, PyObject* key) noexcept:
@@ -313,9 +327,12 @@ cdef inline PyObject* _route(Kind kind, const Call* call, Py_ssize_t saving) noe
 
 cdef inline PyObject* _by_numpy(Kind kind, const Call* call) noexcept:
     cdef void* original = hooks[<int>kind].original
-    if kind < NONZERO:
+    cdef Convention convention = hooks[<int>kind].convention
+    if convention == AS_FUNCTION:
         return (<Vectorcall>original)(call.first, call.vector, call.length, call.third)
-    if kind == NONZERO or kind == GETITEM:
+    if convention == BY_VECTOR:
+        return (<FastMethod>original)(call.first, call.vector, call.length, call.third)
+    if convention == BY_TUPLE or kind == GETITEM:
         return (<Binary>original)(call.first, call.second)
     if kind != SETITEM:
         return (<Ternary>original)(call.first, call.second, call.third)
@@ -386,10 +403,11 @@ cdef _report(call, result):
 
 cdef tuple _unpacked(Kind kind, const Call* call):
     cdef Py_ssize_t count = PyVectorcall_NARGS(call.length)
-    if kind < NONZERO:
+    if not call.second:
         names = <tuple>call.third if call.third else ()
         values = [<object>call.vector[index] for index in range(count + len(names))]
-        return values[:count], dict(zip(names, values[count:]))
+        owner = [] if kind < NONZERO else [<object>call.first]
+        return owner + values[:count], dict(zip(names, values[count:]))
     array, second = <object>call.first, <object>call.second
     if kind < GETITEM:
         return (array, *second), <dict>call.third if call.third else {}

@@ -21,7 +21,8 @@ cdef extern from "Python.h":
         PyObject* step
 
     enum:
-        METH_VARARGS, METH_KEYWORDS, Py_TPFLAGS_HAVE_VECTORCALL, Py_TPFLAGS_HEAPTYPE
+        METH_VARARGS, METH_KEYWORDS, METH_FASTCALL
+        Py_TPFLAGS_HAVE_VECTORCALL, Py_TPFLAGS_HEAPTYPE
     const Py_ssize_t PY_SSIZE_T_MAX
     PyObject* Py_None
     PyObject* Py_Ellipsis
@@ -50,6 +51,28 @@ cdef extern from *:
     #define frames_left() (PyThreadState_Get()->py_recursion_remaining)
     """
     int frames_left()
+
+# A method is not told which one it is, so each needs a function of its own for each convention.
+cdef extern from *:
+    """
+    static PyObject *by_tuple(int, PyObject *, PyObject *, PyObject *);
+    static PyObject *by_vector(int, PyObject *, PyObject **, Py_ssize_t, PyObject *);
+    #define DEFINE_HOOKS(n)                                                                    \
+        static PyObject *tuple_##n(PyObject *o, PyObject *a) { return by_tuple(n, o, a, 0); }  \
+        static PyObject *dict_##n(PyObject *o, PyObject *a, PyObject *k) {                     \
+            return by_tuple(n, o, a, k);                                                       \
+        }                                                                                      \
+        static PyObject *vector_##n(PyObject *o, PyObject **a, Py_ssize_t c, PyObject *k) {    \
+            return by_vector(n, o, a, c, k);                                                   \
+        }
+    #define LIST_HOOKS(n) {(void *)tuple_##n, (void *)dict_##n, (void *)vector_##n},
+    #define EACH_METHOD(F) F(0) F(1) F(2) F(3) F(4) F(5) F(6) F(7) F(8) F(9)
+    EACH_METHOD(DEFINE_HOOKS)
+    static void *method_hooks[][3] = {EACH_METHOD(LIST_HOOKS)};
+    #define MOST_METHODS ((int)Py_ARRAY_LENGTH(method_hooks))
+    """
+    void* method_hooks[][3]
+    const int MOST_METHODS
 
 cdef extern from "numpy/arrayobject.h":
     ctypedef struct Array "PyArrayObject":
