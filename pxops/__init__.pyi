@@ -10,7 +10,7 @@ libraries has to be installed.
 
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
-from typing import Any, ClassVar, Generic, Literal, Never, Protocol, Required, TypeAlias, overload
+from typing import Any, ClassVar, Generic, Literal, Never, Protocol, TypeAlias, overload
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
@@ -24,6 +24,8 @@ _K_co = TypeVar("_K_co", covariant=True)
 _T = TypeVar("_T", bound=np.generic, default=Any)
 _T_co = TypeVar("_T_co", bound=np.generic, covariant=True)
 _V = TypeVar("_V", default=object)
+# What may stand in for a gradient: None with `needs`, and nothing without.
+_G = TypeVar("_G", default=Never)
 
 class _Tensor(Protocol[_K_co]):
     @property
@@ -46,6 +48,11 @@ class _CuPyArray(Protocol[_K_co]):
 class _Convertible(Protocol[_T_co]):
     def __array__(self) -> NDArray[_T_co]: ...
 
+class _Needs(Protocol[_K_co]):
+    def __getitem__(self, index: int, /) -> bool | np.bool: ...
+    # Every object has this, and it returns None.
+    def __delattr__(self, name: str, /) -> _K_co: ...  # type: ignore[override]
+
 class _HasShape(Protocol):
     @property
     def shape(self) -> Sequence[int]: ...
@@ -56,8 +63,7 @@ _Others: TypeAlias = Sequence[_Other[_K]] | _Other[_K]
 # ArrayLike, but with the dtype where it is known.
 _Host: TypeAlias = _Convertible[_T] | Sequence[Any] | complex
 _Out: TypeAlias = NDArray[_T] | None
-_HostAll: TypeAlias = _All[Sequence[_Out[_T]] | None]
-_HostSome: TypeAlias = _Some[Sequence[_Out[_T]] | None]
+_Own: TypeAlias = _Grads[_G, Sequence[_Out[_T]] | None]
 _Shaped: TypeAlias = ArrayLike | _HasShape
 _Shapes: TypeAlias = Sequence[_Shaped] | NDArray[Any]
 _Pieces: TypeAlias = Sequence[ArrayLike] | NDArray[Any]
@@ -68,13 +74,9 @@ _Along: TypeAlias = SupportsIndex | Sequence[SupportsIndex] | None
 _DType: TypeAlias = DTypeLike | None
 _Indices: TypeAlias = NDArray[np.intp]
 
-# Keywords that several functions share. Without `needs`, all gradients are computed.
-class _All(TypedDict, Generic[_V], total=False):
-    needs: None
-    out: _V
-
-class _Some(TypedDict, Generic[_V], total=False):
-    needs: Required[Sequence[bool | np.bool] | NDArray[np.bool] | None]
+# Keywords that several functions share.
+class _Grads(TypedDict, Generic[_G, _V], total=False):
+    needs: _Needs[_G] | None
     out: _V
 
 class _Keep(TypedDict, total=False):
@@ -155,28 +157,16 @@ def where(condition: _Other[_K], x: _Like, y: _Like, /, *, out: object = None) -
 def where(condition: _Like, x: _Like, y: _Like, /, *, out: _Out = None) -> NDArray[Any]: ...
 @overload
 def where_grad(
-    condition: _Like, x: _Shaped, y: _Shaped, out_grad: _Other[_K], /, **kw: Unpack[_All]
-) -> tuple[_K, _K]: ...
+    condition: _Like, x: _Shaped, y: _Shaped, out_grad: _Other[_K], /, **kw: Unpack[_Grads[_G]]
+) -> tuple[_K | _G, _K | _G]: ...
 @overload
 def where_grad(
-    condition: _Like, x: _Shaped, y: _Shaped, out_grad: _Other[_K], /, **kw: Unpack[_Some]
-) -> tuple[_K | None, _K | None]: ...
+    condition: _Other[_K], x: _Shaped, y: _Shaped, out_grad: _Like, /, **kw: Unpack[_Grads[_G]]
+) -> tuple[_K | _G, _K | _G]: ...
 @overload
 def where_grad(
-    condition: _Other[_K], x: _Shaped, y: _Shaped, out_grad: _Like, /, **kw: Unpack[_All]
-) -> tuple[_K, _K]: ...
-@overload
-def where_grad(
-    condition: _Other[_K], x: _Shaped, y: _Shaped, out_grad: _Like, /, **kw: Unpack[_Some]
-) -> tuple[_K | None, _K | None]: ...
-@overload
-def where_grad(
-    condition: _Like, x: _Shaped, y: _Shaped, out_grad: _Host[_T], /, **kw: Unpack[_HostAll[_T]]
-) -> tuple[NDArray[_T], NDArray[_T]]: ...
-@overload
-def where_grad(
-    condition: _Like, x: _Shaped, y: _Shaped, out_grad: _Host[_T], /, **kw: Unpack[_HostSome[_T]]
-) -> tuple[NDArray[_T] | None, NDArray[_T] | None]: ...
+    condition: _Like, x: _Shaped, y: _Shaped, out_grad: _Host[_T], /, **kw: Unpack[_Own[_G, _T]]
+) -> tuple[NDArray[_T] | _G, NDArray[_T] | _G]: ...
 @overload
 def masked_fill(x: _Other[_K], mask: _Like, value: _Like, /, *, out: object = None) -> _K: ...
 @overload
@@ -187,28 +177,16 @@ def masked_fill(
 ) -> NDArray[_T]: ...
 @overload
 def masked_fill_grad(
-    x: _Shaped, mask: _Like, value: _Shaped, out_grad: _Other[_K], /, **kw: Unpack[_All]
-) -> tuple[_K, _K]: ...
+    x: _Shaped, mask: _Like, value: _Shaped, out_grad: _Other[_K], /, **kw: Unpack[_Grads[_G]]
+) -> tuple[_K | _G, _K | _G]: ...
 @overload
 def masked_fill_grad(
-    x: _Shaped, mask: _Like, value: _Shaped, out_grad: _Other[_K], /, **kw: Unpack[_Some]
-) -> tuple[_K | None, _K | None]: ...
+    x: _Shaped, mask: _Other[_K], value: _Shaped, out_grad: _Like, /, **kw: Unpack[_Grads[_G]]
+) -> tuple[_K | _G, _K | _G]: ...
 @overload
 def masked_fill_grad(
-    x: _Shaped, mask: _Other[_K], value: _Shaped, out_grad: _Like, /, **kw: Unpack[_All]
-) -> tuple[_K, _K]: ...
-@overload
-def masked_fill_grad(
-    x: _Shaped, mask: _Other[_K], value: _Shaped, out_grad: _Like, /, **kw: Unpack[_Some]
-) -> tuple[_K | None, _K | None]: ...
-@overload
-def masked_fill_grad(
-    x: _Shaped, mask: _Like, value: _Shaped, out_grad: _Host[_T], /, **kw: Unpack[_HostAll[_T]]
-) -> tuple[NDArray[_T], NDArray[_T]]: ...
-@overload
-def masked_fill_grad(
-    x: _Shaped, mask: _Like, value: _Shaped, out_grad: _Host[_T], /, **kw: Unpack[_HostSome[_T]]
-) -> tuple[NDArray[_T] | None, NDArray[_T] | None]: ...
+    x: _Shaped, mask: _Like, value: _Shaped, out_grad: _Host[_T], /, **kw: Unpack[_Own[_G, _T]]
+) -> tuple[NDArray[_T] | _G, NDArray[_T] | _G]: ...
 @overload
 def masked_select(
     x: _Other[_K], mask: _Like, /, *, size: _Opt = None, fill_value: _Like = 0, out: object = None
@@ -281,28 +259,16 @@ def masked_scatter(
 ) -> NDArray[_T]: ...
 @overload
 def masked_scatter_grad(
-    x: _Shaped, mask: _Like, source: _Shaped, out_grad: _Other[_K], /, **kw: Unpack[_All]
-) -> tuple[_K, _K]: ...
+    x: _Shaped, mask: _Like, source: _Shaped, out_grad: _Other[_K], /, **kw: Unpack[_Grads[_G]]
+) -> tuple[_K | _G, _K | _G]: ...
 @overload
 def masked_scatter_grad(
-    x: _Shaped, mask: _Like, source: _Shaped, out_grad: _Other[_K], /, **kw: Unpack[_Some]
-) -> tuple[_K | None, _K | None]: ...
+    x: _Shaped, mask: _Other[_K], source: _Shaped, out_grad: _Like, /, **kw: Unpack[_Grads[_G]]
+) -> tuple[_K | _G, _K | _G]: ...
 @overload
 def masked_scatter_grad(
-    x: _Shaped, mask: _Other[_K], source: _Shaped, out_grad: _Like, /, **kw: Unpack[_All]
-) -> tuple[_K, _K]: ...
-@overload
-def masked_scatter_grad(
-    x: _Shaped, mask: _Other[_K], source: _Shaped, out_grad: _Like, /, **kw: Unpack[_Some]
-) -> tuple[_K | None, _K | None]: ...
-@overload
-def masked_scatter_grad(
-    x: _Shaped, mask: _Like, source: _Shaped, out_grad: _Host[_T], /, **kw: Unpack[_HostAll[_T]]
-) -> tuple[NDArray[_T], NDArray[_T]]: ...
-@overload
-def masked_scatter_grad(
-    x: _Shaped, mask: _Like, source: _Shaped, out_grad: _Host[_T], /, **kw: Unpack[_HostSome[_T]]
-) -> tuple[NDArray[_T] | None, NDArray[_T] | None]: ...
+    x: _Shaped, mask: _Like, source: _Shaped, out_grad: _Host[_T], /, **kw: Unpack[_Own[_G, _T]]
+) -> tuple[NDArray[_T] | _G, NDArray[_T] | _G]: ...
 @overload
 def compress(condition: _Like, a: _Other[_K], axis: _Opt = None, out: object = None) -> _K: ...
 @overload
@@ -348,19 +314,13 @@ def stack(
     arrays: _Pieces, axis: _Ix = 0, out: _Out = None, **kw: Unpack[_Cast[_DType]]
 ) -> NDArray[Any]: ...
 @overload
-def stack_grad(out_grad: _Other[_K], /, axis: _Ix = 0, **kw: Unpack[_All]) -> tuple[_K, ...]: ...
+def stack_grad(
+    out_grad: _Other[_K], /, axis: _Ix = 0, **kw: Unpack[_Grads[_G]]
+) -> tuple[_K | _G, ...]: ...
 @overload
 def stack_grad(
-    out_grad: _Other[_K], /, axis: _Ix = 0, **kw: Unpack[_Some]
-) -> tuple[_K | None, ...]: ...
-@overload
-def stack_grad(
-    out_grad: _Host[_T], /, axis: _Ix = 0, **kw: Unpack[_HostAll[_T]]
-) -> tuple[NDArray[_T], ...]: ...
-@overload
-def stack_grad(
-    out_grad: _Host[_T], /, axis: _Ix = 0, **kw: Unpack[_HostSome[_T]]
-) -> tuple[NDArray[_T] | None, ...]: ...
+    out_grad: _Host[_T], /, axis: _Ix = 0, **kw: Unpack[_Own[_G, _T]]
+) -> tuple[NDArray[_T] | _G, ...]: ...
 @overload
 def unstack(x: _Other[_K], /, *, axis: _Ix = 0, copy: bool = False) -> tuple[_K, ...]: ...
 @overload
@@ -387,20 +347,12 @@ def concatenate(
 ) -> NDArray[Any]: ...
 @overload
 def concatenate_grad(
-    arrays: _Shapes, out_grad: _Other[_K], /, axis: _Opt = 0, **kw: Unpack[_All]
-) -> tuple[_K, ...]: ...
+    arrays: _Shapes, out_grad: _Other[_K], /, axis: _Opt = 0, **kw: Unpack[_Grads[_G]]
+) -> tuple[_K | _G, ...]: ...
 @overload
 def concatenate_grad(
-    arrays: _Shapes, out_grad: _Other[_K], /, axis: _Opt = 0, **kw: Unpack[_Some]
-) -> tuple[_K | None, ...]: ...
-@overload
-def concatenate_grad(
-    arrays: _Shapes, out_grad: _Host[_T], /, axis: _Opt = 0, **kw: Unpack[_HostAll[_T]]
-) -> tuple[NDArray[_T], ...]: ...
-@overload
-def concatenate_grad(
-    arrays: _Shapes, out_grad: _Host[_T], /, axis: _Opt = 0, **kw: Unpack[_HostSome[_T]]
-) -> tuple[NDArray[_T] | None, ...]: ...
+    arrays: _Shapes, out_grad: _Host[_T], /, axis: _Opt = 0, **kw: Unpack[_Own[_G, _T]]
+) -> tuple[NDArray[_T] | _G, ...]: ...
 @overload
 def diag_embed(
     x: _Other[_K], /, offset: _Ix = 0, dim1: _Ix = -2, dim2: _Ix = -1, *, out: object = None

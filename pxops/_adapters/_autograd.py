@@ -26,7 +26,7 @@ def run(operation: Operation, arguments: list[Any]) -> Any:
     ]
     plain = [tuple(map(getval, a)) if type(a) is tuple else getval(a) for a in arguments]
     keep_shapes(operation, plain, np.ndarray)
-    if operation.out_at >= 0 and arguments[operation.out_at] is not None:
+    if operation.argument(arguments, "out") is not None:
         raise TypeError(f"{operation.name}: autograd cannot follow a write; drop out=")
     if operation.transpose is None or not any(map(isbox, data)):
         return operation.dispatch(*plain)

@@ -85,9 +85,9 @@ class Library(Allocator):
 
     def _pack_first(self, operation: Operation, arguments: list[Any]) -> tuple[Any, int]:
         """So that no plan has to wait halfway. Returns the bits, and the length of the `_Rows`."""
-        mask_at, rows_at, size_at = operation.mask_at or 0, operation.rows_at, operation.size_at
+        mask_at, rows_at = operation.mask_at or 0, operation.rows_at
         bits = arguments[mask_at]
-        if size_at is not None and arguments[size_at] is not None:
+        if operation.argument(arguments, "size") is not None:
             return None, 0
         if isinstance(bits, MaskBase):
             bits = bits._bits

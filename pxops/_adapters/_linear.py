@@ -13,13 +13,13 @@ from typing import Any
 import numpy as np
 
 from pxops._ops._declare import Operation
-from pxops._rules import Role, as_shaped, listed, shape_of
+from pxops._rules import as_shaped, listed, shape_of
 
 
 def keep_shapes(operation: Operation, arguments: list[Any], array_type: type) -> None:
     """Of the arguments whose shape is read, keep only that. An array's own may be symbolic."""
     for place in operation.shaped_at:
-        name, is_many = operation.names[place], operation.roles[place] is Role.SHAPES
+        name, is_many = operation.names[place], operation.roles[place] == "shapes"
         shapes = [
             shape_of(a if isinstance(a, array_type) else as_shaped(operation.name, name, a))
             for a in (arguments[place] if is_many else [arguments[place]])

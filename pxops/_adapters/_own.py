@@ -21,7 +21,7 @@ from numpy.ma import MaskedArray, is_masked, isMA
 from pxops import _ops as px
 from pxops import _rules as rules
 from pxops._ops._declare import Operation
-from pxops._rules import Call, CarriesMore, Role, is_custom, listed
+from pxops._rules import Call, CarriesMore, is_custom, listed
 from pxops._rules._meaning import element_type, is_table, meaning, refusal, rows_of
 
 _OPERATORS = {"<": "lt", "<=": "le", "==": "eq", "!=": "ne", ">=": "ge", ">": "gt"}
@@ -80,7 +80,7 @@ class _Job:
             items = arguments[at] if operation.joins else [arguments[at]]
             items = [self._read(names[at], item) for item in items]
             self.named[names[at]] = items if operation.joins else items[0]
-        self.promotes, self.first = Role.DATA not in operation.roles, arguments[0]
+        self.promotes, self.first = "data" not in operation.roles, arguments[0]
 
     def _read(self, name: str, value: Any) -> Any:
         """What stands for the zero of any dtype is no data."""
@@ -160,7 +160,8 @@ def _tested(job: _Job) -> Any:
     if asked:
         shape = job.on(lambda each: np.broadcast_to(np.uint8(0), each.shape)).shape
         x, *bounds = [each.own if each in asked else each.plain for each in data]
-        signs = job.operation.bounds or [job.named.get("operator", "")]
+        # Two bounds are the ends of a range.
+        signs = (">=", "<=") if bounds[1:] else [job.named.get("operator", "")]
         with asked[0].spelling("own way to compare"):
             pairs = zip(signs, bounds, strict=False)
             tests = [getattr(operator, _OPERATORS[sign])(x, a) for sign, a in pairs] or [test(x)]

@@ -21,7 +21,6 @@ from pxops._rules import (
     RAW_BFLOAT16,
     Call,
     MaskBase,
-    Role,
     as_array,
     is_bfloat16,
     is_number,
@@ -35,6 +34,7 @@ _Tensor: Any = paddle.Tensor
 # Those that Paddle computes with. It would take NumPy's uint16 for bfloat16.
 _DTYPES = {np.dtype(code).name: np.dtype(code) for code in "?bBhiqefdFD"}
 _DTYPES["bfloat16"] = RAW_BFLOAT16
+_SEQUENCES = ("out", "pieces", "gapped")
 # Views are Paddle's own, so that it notices writes through them.
 _VIEWS = SimpleNamespace(
     slices=lambda tensor, axis: tuple(tensor.unbind(axis)),
@@ -48,7 +48,7 @@ def run(operation: Operation, arguments: list[Any]) -> Any:
     if not paddle.in_dynamic_mode():
         raise RuntimeError(f"{call}: a static graph cannot hold pxops; use Paddle's own function")
     for place in operation.read_at:
-        is_many = operation.roles[place] >= Role.OUT and type(arguments[place]) in (list, tuple)
+        is_many = operation.roles[place] in _SEQUENCES and type(arguments[place]) in (list, tuple)
         items = arguments[place] if is_many else [arguments[place]]
         items = [_checked(call, operation.names[place], item) for item in items]
         arguments[place] = items if is_many else items[0]
@@ -59,7 +59,7 @@ def run(operation: Operation, arguments: list[Any]) -> Any:
     keep_shapes(operation, arguments, _Tensor)
     _align(operation, arguments)
     data, plain = operation.data_of(arguments), [_array(value) for value in arguments]
-    out = arguments[operation.out_at] if operation.out_at >= 0 else None
+    out = operation.argument(arguments, "out")
     needs = [_is_tracked(item) for item in data]
     if out is not None and (any(needs) or any(map(_is_tracked, listed(out)))):
         raise RuntimeError(f"{call}: autograd cannot follow out=; drop it, or use paddle.no_grad()")
@@ -184,9 +184,7 @@ def _align(operation: Operation, arguments: list[Any]) -> None:
 
     def operand(place: int, value: Any) -> Any:
         is_kept = (
-            isinstance(value, _Tensor)
-            or value is None
-            or (is_number(value) and role is not Role.DATA)
+            isinstance(value, _Tensor) or value is None or (is_number(value) and role != "data")
         )
         return value if is_kept else _array(as_array(call, operation.names[place], value))
 
@@ -194,10 +192,10 @@ def _align(operation: Operation, arguments: list[Any]) -> None:
         name, own = operation.names[place], getattr(value, "dtype", None)
         if value is None and operation.joins:
             return None
-        if own is not None and (operation.joins or operation.roles[place] is Role.DATA):
+        if own is not None and (operation.joins or operation.roles[place] == "data"):
             casting = named.get("casting", "same_kind")
             require_cast(call, name, _wide(_dtype(own)), _wide(dtype), casting)
-        if role is Role.DATA and dtype.kind in "iu" and "bfloat16" not in str(own):
+        if role == "data" and dtype.kind in "iu" and "bfloat16" not in str(own):
             # The wrapper knows which values are selected, and so have to fit.
             return value
         if not isinstance(value, _Tensor):
@@ -214,13 +212,13 @@ def _align(operation: Operation, arguments: list[Any]) -> None:
         dtype = _promoted(given) if asked is None else _dtype(asked)
         arguments[places[0]] = [cast(places[0], piece) for piece in pieces]
         return
-    deciding = places[:1] if role is Role.DATA else places
+    deciding = places[:1] if role == "data" else places
     for place in deciding:
         arguments[place] = operand(place, arguments[place])
     values = [arguments[place] for place in deciding]
     dtype = _promoted(values)
     # NumPy's comparisons are exact, but know no bfloat16.
-    if role is not Role.COMPARED or any("bfloat16" in str(getattr(a, "dtype", "")) for a in values):
+    if role != "compared" or any("bfloat16" in str(getattr(a, "dtype", "")) for a in values):
         for place in places:
             arguments[place] = cast(place, arguments[place])
 

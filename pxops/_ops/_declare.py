@@ -17,7 +17,6 @@ from pxops._rules import Call, Dispatcher, NoKernel, Role
 
 Function = Callable[..., Any]
 
-_DATA = (Role.DATA, Role.PROMOTED, Role.VALUE, Role.PIECES, Role.GAPPED)
 # A function that takes `*args` costs as much as the rest of a small call, and torch.compile traces
 # only Python's own functions. So each public one is written out with its signature.
 # Its first line is for torch.compile, which cannot see into compiled code. It costs arrays nothing
@@ -41,7 +40,8 @@ class Operation(Dispatcher):
     """A wrapper with its declaration.
 
     Each `Role` is a keyword in lower case that names the arguments which have it, and `out` has
-    its own. Data is read in the order of the arguments, and the first decides the dtype.
+    its own. Data is read in the order of the arguments, and the first decides the dtype. `roles`
+    holds these keywords, since torch.compile cannot compare enums in every release.
 
     - `transpose(saved, grad, needs)` gives the data's gradients through other functions. `saved`
       has the arguments by name, with only the shape of data, and `zeros(shape)` in grad's dtype.
@@ -76,25 +76,18 @@ class Operation(Dispatcher):
             for place, own in enumerate(parameters)
             if own.kind is own.KEYWORD_ONLY or own.name == "out"
         ]
-        roles = {own: Role[role.upper()] for role in named for own in named[role].split()}
-        self.roles = [Role.OUT if own == "out" else roles.get(own, Role.SETTING) for own in names]
-        self.data_at, self.compared_at = self.places(*_DATA), self.places(Role.COMPARED)
-        self.shaped_at = self.places(Role.SHAPED, Role.SHAPES)
-        self.masks_at = self.places(Role.MASK, Role.SEARCHED)
+        roles = {own: role for role in named for own in named[role].split()} | {"out": "out"}
+        self.roles = [roles.get(own, "setting") for own in names]
+        self.data_at = self.places("data", "promoted", "value", "pieces", "gapped")
+        self.compared_at, self.shaped_at = self.places("compared"), self.places("shaped", "shapes")
+        self.masks_at = self.places("mask", "searched")
         self.mask_at = next(iter(self.masks_at), None)
         # The arguments whose memory is read or written.
-        self.read_at = self.data_at + self.compared_at + self.masks_at + self.places(Role.OUT)
-        self.joins = bool(self.places(Role.PIECES, Role.GAPPED))
-        # torch.compile cannot trace the comparisons of an IntEnum in every release.
-        self.promoted_at, self.values_at = self.places(Role.PROMOTED), self.places(Role.VALUE)
-        self.sequences_at = self.places(Role.PIECES, Role.GAPPED, Role.SHAPES)
-        # Two bounds are the ends of a range.
-        self.bounds = (">=", "<=") if len(self.compared_at) > 2 else ()
+        self.read_at = self.data_at + self.compared_at + self.masks_at + self.places("out")
+        self.joins = bool(self.places("pieces", "gapped"))
         # The data with a row for each selected element. Unless it is the first, it may have more.
-        has_rows = roles.get(counted) is Role.DATA and "axis" not in names
+        has_rows = roles.get(counted) == "data" and "axis" not in names
         self.rows_at = names.index(counted) if has_rows else None
-        self.size_at = names.index("size") if "size" in names else None
-        self.dtype_at = names.index("dtype") if "dtype" in names else None
         self._twin: Any = vars(_reference).get(self.key, wrapper)
         casts_to_out = like_numpy and "out" in inspect.signature(self._twin).parameters
         # The interpreter passes positional arguments faster than keywords.
@@ -102,14 +95,15 @@ class Operation(Dispatcher):
         wrapper = FunctionType(
             code.replace(co_argcount=len(names) + 1, co_kwonlyargcount=0), wrapper.__globals__
         )
-        call = Call(self.name, _cpu)
-        super().__init__(
-            call, wrapper, names, self.roles, in_place.split(), like_numpy, casts_to_out
-        )
+        call, codes = Call(self.name, _cpu), [Role[role.upper()] for role in self.roles]
+        super().__init__(call, wrapper, names, codes, in_place.split(), like_numpy, casts_to_out)
         self.serve = partial(intercept, self.dispatch) if intercept else self.dispatch
 
-    def places(self, *roles: Role) -> list[int]:
+    def places(self, *roles: str) -> list[int]:
         return [place for place, role in enumerate(self.roles) if role in roles]
+
+    def argument(self, arguments: Sequence[Any], name: str, absent: Any = None) -> Any:
+        return arguments[self.names.index(name)] if name in self.names else absent
 
     def data_of(self, arguments: Sequence[Any]) -> Sequence[Any]:
         """What the result is linear in, in the order of the gradients."""

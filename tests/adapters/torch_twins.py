@@ -16,7 +16,7 @@ def way(request, monkeypatch):
     if request.param != "small":
         monkeypatch.setattr(_torch, "_trial", lambda *_: None)
     for spelling in _spellings.SPELLINGS.values() if request.param == "spelled" else ():
-        if spelling.function is not _spellings.pack:
+        if spelling is not _spellings.SPELLINGS["pack"]:
             monkeypatch.setattr(spelling, "prefers_torch", lambda *_: True)
     return request.param
 

@@ -35,7 +35,9 @@ def keywords(annotation):
         return keywords(annotation.slice if is_unpack else annotation.value)
     if annotation.id in ALIASES:
         return keywords(ALIASES[annotation.id])
-    return [field.target.id for field in CLASSES[annotation.id].body]
+    own = CLASSES[annotation.id]
+    inherited = [keywords(base) for base in own.bases if getattr(base, "id", "") in CLASSES]
+    return [field.target.id for field in own.body] + [name for names in inherited for name in names]
 
 
 def signature(node):

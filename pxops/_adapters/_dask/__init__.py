@@ -17,7 +17,7 @@ from dask.array.core import Array
 from pxops._adapters._dask import _choose, _compress, _diagonal, _join, _nonzero, _reduce, _select
 from pxops._adapters._dask._grid import assembled, is_known, keys, operand, refuse_lazy, shaped
 from pxops._ops._declare import Operation
-from pxops._rules import Role, is_number
+from pxops._rules import is_number
 
 _BUILDERS = {
     name: builder
@@ -34,7 +34,7 @@ def run(operation: Operation, arguments: list[Any]) -> Any:
             "Mask: a Mask is a snapshot in memory, so making one would compute the Dask array. "
             "Pass the lazy condition itself to the functions, or call .compute() on it first"
         )
-    if operation.out_at >= 0 and arguments[operation.out_at] is not None:
+    if operation.argument(arguments, "out") is not None:
         raise TypeError(
             f"{function}: a lazy result cannot be written to out=; use the returned array, or "
             "write it with dask.array.store"
@@ -42,7 +42,7 @@ def run(operation: Operation, arguments: list[Any]) -> Any:
     planned: list[Any] = []
     arguments = [_as_graph(value, planned) for value in arguments]
     triples = zip(operation.roles, operation.names, arguments, strict=True)
-    operands = [_converted(function, *triple) for triple in triples if triple[0] is not Role.OUT]
+    operands = [_converted(function, *triple) for triple in triples if triple[0] != "out"]
     result = _BUILDERS[operation.key](function, *operands)
     return _as_expression(result, planned[0].__dask_postpersist__()[0]) if planned else result
 
@@ -70,20 +70,18 @@ def _as_expression(result: Any, from_graph: Any) -> Any:
     return from_graph(dict(result.dask), result._meta, result.chunks, keys(result), result.name)
 
 
-def _converted(function: str, role: Role, name: str, value: Any) -> Any:
-    if role is Role.SETTING:
+def _converted(function: str, role: str, name: str, value: Any) -> Any:
+    if role == "setting":
         refuse_lazy(function, **{name: value})
-    if role in (Role.SETTING, Role.VALUE) or (role is Role.PROMOTED and is_number(value)):
+    if role in ("setting", "value") or (role == "promoted" and is_number(value)):
         return value
-    if name == "source" and role is Role.DATA and isinstance(value, (list, tuple)):
+    if name == "source" and role == "data" and isinstance(value, (list, tuple)):
         # It is converted once the dtype is known.
         refuse_lazy(function, source=value)
         return value
-    if role in (Role.MASK, Role.SEARCHED):
+    if role in ("mask", "searched"):
         return operand(function, name, value, True)
-    convert = shaped if role in (Role.SHAPED, Role.SHAPES) else operand
-    if role < Role.PIECES:
+    convert = shaped if role in ("shaped", "shapes") else operand
+    if role not in ("pieces", "gapped", "shapes"):
         return convert(function, name, value)
-    return [
-        None if role is Role.GAPPED and a is None else convert(function, name, a) for a in value
-    ]
+    return [None if role == "gapped" and a is None else convert(function, name, a) for a in value]

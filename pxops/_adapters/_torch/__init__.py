@@ -159,7 +159,8 @@ def _for_kernels(operation: Operation, arguments: list[Any], dtype: Any) -> None
     for place in operation.masks_at:
         if isinstance(mask := arguments[place], MaskBase) and type(mask._bits) is TensorBits:
             arguments[place] = _kernels.packed(mask._bits)
-    if (at := operation.dtype_at) is not None:
+    if "dtype" in operation.names:
+        at = operation.names.index("dtype")
         arguments[at] = TO_NUMPY.get(SPELLINGS[operation.key].dtype(dtype, arguments[at]))
     places = operation.data_at or operation.compared_at
     numbers = [place for place in places if type(arguments[place]) in NUMBERS]

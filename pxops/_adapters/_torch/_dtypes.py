@@ -287,8 +287,8 @@ def comparable(call: Context, x: Any, name: str, value: Any) -> tuple[list[Any],
 
 def aligned(call: Context, operation: Operation, arguments: list[Any]) -> Any:
     """Bring the data among the arguments to one dtype, by their roles, and return that."""
-    names, places, at = operation.names, operation.data_at, operation.dtype_at
-    if at is not None and arguments[at] is not None:
+    names, places = operation.names, operation.data_at
+    if "dtype" in names and arguments[at := names.index("dtype")] is not None:
         arguments[at] = torch_dtype(call.name, "the result", arguments[at])
     data = operation.data_of(arguments)
     own = [a.dtype for a in data if isinstance(a, Tensor)]
@@ -297,7 +297,7 @@ def aligned(call: Context, operation: Operation, arguments: list[Any]) -> Any:
         return torch_dtype(call.name, names[places[0]], own[0])
     if operation.joins:
         return _align_pieces(call, operation, arguments)
-    if operation.promoted_at:
+    if "promoted" in operation.roles:
         x, y = places
         (arguments[x], arguments[y]), dtype = promoted(call, (names[x], names[y]), *data)
         return dtype
@@ -305,8 +305,8 @@ def aligned(call: Context, operation: Operation, arguments: list[Any]) -> Any:
     dtype = torch.int64
     for place in places:
         name, value = names[place], arguments[place]
-        if place in operation.values_at:
-            is_unused = operation.size_at is not None and arguments[operation.size_at] is None
+        if operation.roles[place] == "value":
+            is_unused = operation.argument(arguments, "size", 0) is None
             arguments[place] = 0 if is_unused else _stored(call, name, value, dtype)
         elif place == places[0]:
             arguments[place], dtype = operand(call, name, value)

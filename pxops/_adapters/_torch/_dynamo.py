@@ -29,7 +29,7 @@ def traced(operation: Operation, arguments: list[Any]) -> Any:
     is_compiled = torch.compiler.is_dynamo_compiling()
     if not (is_compiled and tensors) or any(isinstance(item, MaskBase) for item in items):
         return _untraced(operation.serve, *operands)
-    is_sized = operation.size_at is not None and arguments[operation.size_at] is not None
+    is_sized = operation.argument(arguments, "size") is not None
     if _breaks_graph(operation.counted == "result" and not is_sized, spelling.makes_bits):
         # So the kernels may as well do it.
         return _untraced(operation.serve, *operands)

@@ -79,7 +79,7 @@ def write(operation: Operation, arguments: list[Any], on_gpu: bool) -> Any:
 def _is_final(linear: Linear, grad: Any) -> bool:
     """Whether it is a plain CPU tensor that nothing differentiates further, or converts."""
     # The gradient of a padding stores numbers, which only the adapter converts to bfloat16.
-    if (at := linear.operation.size_at) is not None and linear.template[at] is not None:
+    if linear.operation.argument(linear.template, "size") is not None:
         return False
     is_plain = type(grad) is Tensor and grad.is_cpu and grad.layout is torch.strided
     return is_plain and is_concrete(grad) and not is_tracked([grad])

@@ -43,7 +43,7 @@ def run(call: Context, operation: Operation, arguments: list[Any], tensors: Any,
         raise TypeError(f"{call.name}: {name} is on {own}, and other arguments are on {device}")
 
     for place in operation.read_at + operation.shaped_at:
-        if place in operation.sequences_at:
+        if operation.roles[place] in ("pieces", "gapped", "shapes"):
             arguments[place] = [operand(place, item) for item in arguments[place]]
         elif place != operation.out_at:
             arguments[place] = operand(place, arguments[place])
@@ -53,7 +53,7 @@ def run(call: Context, operation: Operation, arguments: list[Any], tensors: Any,
     is_cast = device.type != "meta" and torch.is_autocast_enabled(device.type)
     with torch.autocast(device.type, enabled=False) if is_cast else nullcontext():
         result = SPELLINGS[operation.key].function(call, *arguments)
-    out = arguments[operation.out_at] if operation.out_at >= 0 else None
+    out = operation.argument(arguments, "out")
     return result if out is None else delivered(call, result, out)
 
 

@@ -1,0 +1,103 @@
+"""Joining tensors and taking them apart."""
+
+from __future__ import annotations
+
+from functools import partial
+from math import prod
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from pxops._adapters._torch import _checks as check
+from pxops._adapters._torch._checks import Context
+from pxops._adapters._torch._spellings._shared import (
+    K,
+    M,
+    Spelling,
+    owned,
+)
+from pxops._adapters._torch._state import surely
+
+
+def _copies(call: Context, parts: Any, needs: Any) -> Any:
+    needs = check.needs(call, needs, len(parts))
+    return tuple(owned(part) if needs[at] else None for at, part in enumerate(parts))
+
+
+def _joins_better(added: int, is_tracked: bool, arrays: Any, axis: Any, out: Any, *_: Any) -> bool:
+    """Whether only torch gives gradients that are views, or the result's shape or layout."""
+    if out is None and is_tracked and axis in (0, -getattr(arrays[0], "ndim", 0) - added):
+        return True
+    tensors = [a for a in arrays if isinstance(a, Tensor)]
+    if len({a.ndim for a in tensors}) > 1 and any(a.shape == (0,) for a in tensors):
+        return True
+    return out is None and not all(a.is_contiguous() for a in tensors)
+
+
+@Spelling(128 * K, 24 * M, prefers_torch=partial(_joins_better, 1))
+def stack(call: Context, arrays: Any, axis: Any, *_: Any) -> Tensor:
+    if not call.is_trial:
+        check.that(call, len(arrays), "need at least one array to stack")
+        first, words = arrays[0].shape, "all input arrays must have the same shape, got {} and {}"
+        for piece in arrays[1:]:
+            check.that(call, check.same(piece.shape, first), words, first, piece.shape)
+        axis = check.axis(call, axis, len(first) + 1)
+    return torch.stack(arrays, axis)
+
+
+@Spelling()
+def stack_grad(call: Context, grad: Tensor, axis: Any, needs: Any, _: Any) -> Any:
+    return _copies(call, unstack(call, grad, axis, False), needs)
+
+
+@Spelling()
+def unstack(call: Context, x: Tensor, axis: Any, copy: Any) -> Any:
+    check.that(call, x.ndim, "Input array must be at least 1-d, got shape ()")
+    parts = x.unbind(check.axis(call, axis, x.ndim))
+    return _copies(call, parts, None) if copy else parts
+
+
+@Spelling()
+def unstack_grad(call: Context, grads: Any, axis: Any, _: Any) -> Tensor:
+    given = [grad for grad in grads if grad is not None]
+    check.that(call, len(given), "out_grads holds no array, so the shape is unknown")
+    zeros = torch.zeros_like(given[0])
+    return stack(call, [zeros if grad is None else grad for grad in grads], axis).contiguous()
+
+
+def _joined_axis(call: Context, shapes: Any, axis: Any) -> int:
+    has_axes = len(shapes) and len(shapes[0])
+    check.that(call, has_axes, "need at least one array, and no zero-dimensional ones")
+    check.that(call, not isinstance(axis, bool), "axis must be an integer", kind=TypeError)
+    first, index = shapes[0], check.axis(call, axis, len(shapes[0]))
+    for at, own in enumerate(shapes):
+        words = "all arrays must have the same number of dimensions, got {} and, at index {}, {}"
+        check.that(call, len(own) == len(first), words, first, at, own)
+        for other, length in enumerate(own):
+            words = "all dimensions but the axis must match exactly, got size {} and size {}"
+            fits = other == index or check.same([length], [first[other]])
+            check.that(call, fits, words, first[other], length)
+    return index
+
+
+@Spelling(128 * K, 64 * M, prefers_torch=partial(_joins_better, 0))
+def concatenate(call: Context, arrays: Any, axis: Any, *_: Any) -> Tensor:
+    if axis is None:
+        arrays, axis = [a.flatten() for a in arrays], 0
+    if not call.is_trial:
+        # As in torch, a cache may start as `torch.tensor([])`.
+        full = [a for a in arrays if a.ndim != 1 or not surely(a.shape[0] == 0)]
+        arrays = full if any(a.ndim > 1 for a in full) else arrays
+        axis = _joined_axis(call, [a.shape for a in arrays], axis)
+    return torch.cat(arrays, axis)
+
+
+@Spelling()
+def concatenate_grad(call: Context, arrays: Any, grad: Any, axis: Any, needs: Any, _: Any) -> Any:
+    shapes = [(prod(own),) for own in arrays] if axis is None else arrays
+    index = _joined_axis(call, shapes, 0 if axis is None else axis)
+    lengths, first = [own[index] for own in shapes], shapes[0]
+    check.shape(call, "out_grad", grad, (*first[:index], sum(lengths), *first[index + 1 :]))
+    parts = [part.reshape(arrays[at]) for at, part in enumerate(grad.split(lengths, index))]
+    return _copies(call, parts, needs)
