@@ -21,6 +21,8 @@ Shape: TypeAlias = tuple[int, ...]
 DType: TypeAlias = "np.dtype[Any]"
 # Two arrays with an operator between them.
 Comparison: TypeAlias = tuple[Any, str, Any]
+# Indices, and the length and stride of the axis along which they move.
+Pick: TypeAlias = tuple[Any, int, int | None]
 
 
 class Backend(Protocol):
@@ -79,6 +81,16 @@ class Backend(Protocol):
 
     def count(self, condition: Any, out: Any, /) -> Any:
         """Count into integer `out` along its axes of length 1. For None, return the total."""
+
+    # By index
+
+    def take(self, source: Any, picks: tuple[Pick, ...], out: Any, mode: str, fill: Any, /) -> bool:
+        """Each place of `out` from `source`, moved on by each pick's index times its stride.
+
+        `source` and the indices broadcast to `out`, and no length is 0. A lone pick whose stride is
+        None counts the elements of `source` in C order. Returns whether every index was within
+        the bounds of the `mode`. The others give `fill`, a value of `out`'s dtype, or anything.
+        """
 
     # Copies
 

@@ -330,3 +330,9 @@ def masked_mean_grad(x: Any, mask: Any, out_grad: Any, axis: Any = None, **_: An
     shares = divided(wide.reshape(counts.shape), counts)
     result = masked_sum_grad(x, mask, shares, axis)
     return result if grad.dtype.kind in "biu" else result.astype(grad.dtype)
+
+
+def take(
+    a: Any, indices: Any, axis: Any = None, out: Any = None, mode: Any = "raise", **_: Any
+) -> Any:
+    return np.take(a, indices, axis, out, mode)

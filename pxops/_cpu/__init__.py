@@ -10,5 +10,6 @@ from pxops._cpu._masks import from_bytes, resize, to_bytes
 from pxops._cpu._packing import combine, pack, window
 from pxops._cpu._stack_grad import join, slices, split
 from pxops._cpu._sums import count
+from pxops._cpu._take import take
 from pxops._cpu._team import prefault
 from pxops._cpu._where import blend, copy, total

@@ -10,3 +10,4 @@ from pxops._ops._mask import *
 from pxops._ops._nonzero import *
 from pxops._ops._reduce import *
 from pxops._ops._select import *
+from pxops._ops._take import *

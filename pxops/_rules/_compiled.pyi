@@ -48,7 +48,8 @@ class Diagonal:
     def others(self, values: _Tuple) -> _Tuple: ...
 
 Role = IntEnum(
-    "Role", "SETTING DATA PROMOTED COMPARED VALUE MASK SEARCHED SHAPED OUT PIECES GAPPED SHAPES"
+    "Role",
+    "SETTING DATA PROMOTED COMPARED VALUE INDICES MASK SEARCHED SHAPED OUT PIECES GAPPED SHAPES",
 )
 
 class Dispatcher:

@@ -10,6 +10,8 @@ cpdef enum Role:
     COMPARED
     # What is stored into the result, which the wrapper converts once it knows the dtype.
     VALUE
+    # Integers that say where to read. The wrapper converts a list or a number.
+    INDICES
     # A condition or a Mask. NumPy searches one whose dtype has no kernel.
     MASK
     SEARCHED
@@ -83,6 +85,9 @@ cdef _as_out(CallBase call, out):
 cdef _converted(CallBase call, Role role, name, value):
     if role == DATA or (role in (PROMOTED, COMPARED) and not is_number(value)):
         return as_array(call, name, value)
+    if role == INDICES:
+        value = _lossless(call, name, value)
+        return value if isinstance(value, (list, tuple, int, float)) else as_array(call, name, value)
     if role == VALUE:
         value = _lossless(call, name, value)
         return _asarray(value) if isinstance(value, ndarray) else value
@@ -271,8 +276,8 @@ cdef class Dispatcher:
         for index in range(count if kinds & ARRAY_LIKE else 0):
             # NumPy would convert these anew, without regard to what they mean.
             role = <Role>roles[index]
-            if role == DATA or role == MASK or role == SEARCHED:
-                operands[index] = _lossless(call, self.names[index], given[index], role != DATA)
+            if role in (DATA, INDICES, MASK, SEARCHED):
+                operands[index] = _lossless(call, self.names[index], given[index], role >= MASK)
         return self._by_numpy(call, tuple(operands), out, reason)
 
     cdef int _protect_from_out(self, CallBase call, list operands) except -1:
