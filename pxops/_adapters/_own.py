@@ -42,7 +42,7 @@ class _Data:
         self.shape = tuple(np.shape(self.own if self.array is None else self.array))
         self.start, self.end = start, start + prod(self.shape)
         # Scalars and lists stay themselves, to be converted by the type that they meet.
-        is_weak = not (hasattr(value, "__array__") or isMA(self.array))
+        is_weak = not (hasattr(value, "__array__") or hasattr(value, "as_py") or isMA(self.array))
         self.plain = value if is_weak else np.ma.getdata(self.array, False)
 
     def refusal(self, lost: str = "") -> Exception:
@@ -108,25 +108,7 @@ def run(operation: Operation, arguments: list[Any]) -> Any:
         result = _tested(job)
     else:
         result = job.on(lambda each: each.given)
-    return result if job.out is None else delivered(job.call, result, job.out)
-
-
-def delivered(call: Call, result: Any, out: Any) -> Any:
-    """`result`, moved into `out` by that one's own assignment."""
-    if isinstance(result, tuple):
-        if not isinstance(out, (list, tuple)) or len(out) != len(result):
-            raise ValueError(f"{call}: out must have an array or None for each result")
-        return _each(lambda own, to: own if to is None else delivered(call, own, to), result, out)
-    own, room = _Data(call, "the result for a plain out", result), _Data(call, "out", out)
-    if (own.lost and not room.lost) or (own.gaps.any() and not hasattr(out, "mask")):
-        raise own.refusal()
-    if is_custom(out) and not isinstance(out, np.ndarray):
-        rules.require_shape(call, "out", room.shape, own.shape)
-    else:
-        with suppress(rules.NoKernel):
-            rules.output(call, np.asarray(out) if is_custom(out) else out, own.shape, result.dtype)
-    out[...] = result
-    return out
+    return rules.delivered(job.call, result, job.out)
 
 
 def _each(function: Callable[..., Any], result: Any, *more: Any) -> Any:

@@ -12,7 +12,6 @@ from typing import Any
 import numpy as np
 import paddle
 
-from pxops._adapters._bfloat16 import stored_as
 from pxops._adapters._linear import Linear, keep_shapes
 from pxops._backend import DType
 from pxops._ops import Mask, stack
@@ -199,11 +198,11 @@ def _align(operation: Operation, arguments: list[Any]) -> None:
             # The wrapper knows which values are selected, and so have to fit.
             return value
         if not isinstance(value, _Tensor):
-            return stored_as(call, name, value, dtype)
+            return stored(call, name, value, dtype)
         if _dtype(own) == dtype:
             return value
         if not value.ndim and not operation.joins:
-            stored_as(call, name, value.item(), dtype)
+            stored(call, name, value.item(), dtype)
         return value.astype(_name(dtype))
 
     if operation.joins:

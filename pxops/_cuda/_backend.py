@@ -14,11 +14,11 @@ from pxops._cuda import _operands
 from pxops._cuda._arrays import CudaArray, CudaMask, MaskStorage, ceil_divide, empty, learn_counts
 from pxops._cuda._assign import assign, copy
 from pxops._cuda._compiler import SEGMENT, THREADS, WARP
-from pxops._cuda._join import exchange
+from pxops._cuda._join import exchange, flattened
 from pxops._cuda._operands import Operand, composed, divider, memory_order, merged, number, view
 from pxops._cuda._queue import NULL, Field, Queue
 from pxops._cuda._sum import sum_to
-from pxops._rules import Diagonal, c_strides, cast, compact, flattened, shape_of
+from pxops._rules import Diagonal, c_strides, cast, compact, shape_of
 
 _BYTE = np.dtype(np.uint8)
 _SELECTED_PER_BLOCK = THREADS // WARP * SEGMENT

@@ -62,6 +62,13 @@ def exchange(
         _exchange_rows(whole, whole.shape[axis] * row, table, join)
 
 
+def flattened(arrays: Sequence[Any]) -> list[Any] | None:
+    """1-D views of them all, or None unless all are C-contiguous."""
+    if not all(_is_dense(array, range(array.ndim), 0) for array in arrays):
+        return None
+    return [view(array, (array.size,), (array.dtype.itemsize,)) for array in arrays]
+
+
 def _is_dense(array: CudaArray, order: Sequence[int], axis: int) -> bool:
     """Whether it is contiguous with the whole's axes in `order`. It may lack `axis`."""
     axes = list(zip(array.shape, array.strides, strict=True))

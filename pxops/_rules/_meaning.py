@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -37,6 +38,10 @@ def meaning(value: Any) -> Meaning:
     # A labelled array may hold one that carries more, which its `__array__` would strip.
     if hasattr(type(value), "dims") and _has_functions(inner := getattr(value, "data", None)):
         return meaning(inner)
+    if hasattr(type(value), "as_py") and (arrow := sys.modules.get("pyarrow")):
+        # NumPy takes Arrow's scalar for an object, or for its bytes. It means what a column does.
+        array, lost, _ = meaning(arrow.repeat(value, 1))
+        return Meaning(None, lost) if lost else meaning(array.reshape(()))
     if is_table(value):
         return _of_table(value)
     array = np.asanyarray(value)

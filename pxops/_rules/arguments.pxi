@@ -50,7 +50,8 @@ cdef int _kind_of_type(cls) except -1:
         return FOREIGN | CUSTOM | ARRAY_LIKE
     if hasattr(cls, "dims") or hasattr(cls, "iloc") or hasattr(cls, "columns"):
         return FOREIGN | ARRAY_LIKE | LABELLED
-    return FOREIGN | ARRAY_LIKE if hasattr(cls, "__array__") or hasattr(cls, "shape") else FOREIGN
+    is_like = hasattr(cls, "__array__") or hasattr(cls, "shape") or hasattr(cls, "as_py")
+    return FOREIGN | ARRAY_LIKE if is_like else FOREIGN
 
 
 cdef int _kinds_of(value) except -1:

@@ -124,19 +124,3 @@ cdef _broadcast_like(copy, array):
         return copy
     strides = tuple([new if old else 0 for new, old in zip(copy.strides, array.strides)])
     return view(copy, array.shape, strides)
-
-
-def flattened(tuple arrays, /):
-    """1-D views of them all, or None unless all are C-contiguous."""
-    cdef list flat = []
-    for array in arrays:
-        shape, width = shape_of(array), _dtype_of(array).itemsize
-        if isinstance(array, ndarray):
-            if not cnp.PyArray_IS_C_CONTIGUOUS(<ndarray>array):
-                return None
-        else:
-            steps = zip(shape, array.strides, c_strides(shape, width))
-            if any([n != 1 and own != dense for n, own, dense in steps]):
-                return None
-        flat.append(view(array, (size_of(shape),), (width,)))
-    return tuple(flat)

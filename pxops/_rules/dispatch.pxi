@@ -308,8 +308,4 @@ cdef class Dispatcher:
         if out is given[0] and (<char*>self.in_place)[0] and not self.is_numpys:
             return self._by_twin(given, True)
         result = self._by_twin(given)
-        if self.casts_to_out or out is None:
-            return result
-        if is_custom(result) or is_custom(out):
-            return self.adapter("own").delivered(call, result, out)
-        return _delivered(call, result, out)
+        return result if self.casts_to_out else delivered(call, result, out)

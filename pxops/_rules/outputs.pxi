@@ -239,15 +239,25 @@ cdef _safe_from(CallBase call, out, operand, bint in_place):
     return operand
 
 
-cdef _delivered(CallBase call, result, out):
-    """What NumPy made, moved into `out` if there is one."""
+cpdef delivered(CallBase call, result, out):
+    """What NumPy or another library made, moved into `out` by that one's own assignment."""
     cdef Dims shape
-    if out is None:
+    if out is None or result is None:
         return result
     if isinstance(result, tuple):
-        pairs = zip(result, out)
-        return tuple([own if own is None else _delivered(call, own, o) for own, o in pairs])
-    read_dims(&shape, result.shape)
-    _check_output(call, out, &shape, result.dtype)
+        if not isinstance(out, (list, tuple)) or len(out) != len(result):
+            raise ValueError(f"{call}: out must have an array or None for each result")
+        return tuple([delivered(call, own, to) for own, to in zip(result, out)])
+    if _kinds_of(result) & ARRAY_LIKE:
+        array, lost, _ = meaning(result)
+        loses_gaps = np.ma.is_masked(array) and not hasattr(out, "mask")
+        if loses_gaps or (lost and not meaning(out).lost):
+            raise TypeError(refusal(call, "the result for a plain out", result, lost))
+    if is_custom(out) and not isinstance(out, ndarray):
+        require_shape(call, "out", np.shape(out), np.shape(result))
+    else:
+        read_dims(&shape, np.shape(result))
+        # A total of objects is no array.
+        _check_output(call, out, &shape, getattr(result, "dtype", np.dtype(object)))
     out[...] = result
     return out

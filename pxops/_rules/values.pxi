@@ -17,11 +17,23 @@ cdef ndarray _as_small_float(value, DType dtype):
     wide = _assigned(value, np.dtype(float))
     with np.errstate(all="ignore"):
         result = wide.astype(dtype)
-        overflows = (np.isfinite(wide) > np.isfinite(result)).any()
-    if overflows:
-        # NumPy's own report, which follows `np.errstate`.
-        np.array(np.finfo(float).max).astype(np.float32)
+        overflows = np.isfinite(wide) > np.isfinite(result)
+    warn_of_overflow(overflows)
     return result
+
+
+def warn_of_overflow(places, /):
+    """By NumPy's own report, which follows `np.errstate`."""
+    if places.any():
+        np.array(np.finfo(float).max).astype(np.float32)
+
+
+cdef _as_raw_bfloat16(single):
+    """NumPy cannot convert to it. From float32, rounded to the nearest, ties to even."""
+    bits = single.view(np.uint32).astype(np.uint64)
+    rounded = (bits + 0x7FFF + (bits >> 16 & 1)) >> 16
+    warn_of_overflow(np.isfinite(single) & (rounded & 0x7FFF == 0x7F80))
+    return np.where(np.isnan(single), 0x7FC0, rounded).astype(np.uint16).view(RAW_BFLOAT16)
 
 
 cdef ndarray _assigned(value, DType dtype):
@@ -93,6 +105,10 @@ cdef _integers_as_array(value, DType dtype):
 cpdef stored(CallBase call, name, value, like, shaped=None):
     """An argument that is stored into an array of that dtype and shape, as by assignment."""
     cdef DType dtype = _dtype_of(like)
+    if dtype is RAW_BFLOAT16 and not isinstance(value, DeviceArray):
+        if type(value) is not ndarray or not is_bfloat16(value.dtype):
+            value = _as_raw_bfloat16(stored(Call(call.name), name, value, np.dtype(np.float32)))
+        value = value.view(dtype)
     if not (is_number(value) or _is_array(value) or type(value) in _NUMPY_NUMBERS):
         value = _lossless(call, name, value)
     try:

@@ -115,6 +115,12 @@ def test_lists_and_scalars_are_converted_even_in_strict_mode(monkeypatch, name):
             check(case.run(np.ndarray.tolist), case.expected, case)
 
 
+def test_a_total_of_objects_goes_to_out():
+    out = np.empty((), object)
+    assert px.masked_sum(X.astype(object), MASK, out=out) is out
+    assert out.item() == 6
+
+
 class Tagged(np.ndarray):
     pass
 

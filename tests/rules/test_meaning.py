@@ -287,6 +287,28 @@ def test_text_with_nulls(library):
 
 
 @pytest.mark.parametrize("library", COLUMNS)
+def test_arrows_scalars_are_their_values(library):
+    pa = need("pyarrow")
+    x, two, null = np.array([1, 2, 3], "i1"), pa.scalar(2, pa.int8()), pa.scalar(None, pa.int8())
+    for own in (x, column(library, [1, 2, None])):
+        check(px.Mask.compare(own, "==", two), ~ENDS)
+        check(px.Mask.between(own, pa.scalar(1.5), two), ~ENDS)
+        check(px.Mask.compare(own, "!=", null), ~ALL)
+    for words in (np.array(list("abc")), column(library, ["a", "b", None])):
+        check(px.Mask.compare(words, "==", pa.scalar("b")), ~ENDS)
+    check(px.Mask.compare(list(pa.array(x)), "==", 2), ~ENDS)
+    check(px.where(ENDS, two, x), np.full(3, 2, "i1"))
+    check(px.where(pa.scalar(0), 0, x), x)
+    assert px.masked_fill(x, ENDS, null).tolist() == [None, 2, None]
+    days = np.arange(3).astype("M8[ns]")
+    check(px.Mask.compare(days, "==", pa.array(days)[1]), ~ENDS)
+    with pytest.raises(TypeError, match="'a' is not a number"):
+        px.masked_fill(x, ENDS, pa.scalar("a"))
+    with pytest.raises(TypeError, match="value is a TimestampScalar, whose time zone"):
+        px.Mask.compare(days, "==", pa.scalar(1, pa.timestamp("ns", "CET")))
+
+
+@pytest.mark.parametrize("library", COLUMNS)
 def test_a_selected_integer_has_to_fit(library):
     values, x = column(library, [1, None, 300]), np.zeros(3, "i1")
     check(px.masked_fill(x, [True, False, False], values), np.array([1, 0, 0], "i1"))

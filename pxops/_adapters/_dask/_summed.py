@@ -14,7 +14,7 @@ from pxops._adapters._dask._grid import Chunks, Kernel, assembled, mapped
 from pxops._backend import DType
 from pxops._rules import replaced, require_summable
 
-# How many blocks one task of the tree adds.
+# The blocks that a task of the tree adds. Under query planning, Dask's tree refuses our arrays.
 _FAN_IN = 16
 
 

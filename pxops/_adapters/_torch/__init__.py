@@ -11,7 +11,6 @@ import torch
 from torch import Tensor
 from torch.jit._trace import TracerWarning
 
-from pxops._adapters._bfloat16 import stored_as
 from pxops._adapters._linear import keep_shapes
 from pxops._adapters._torch import _kernels, _spelled
 from pxops._adapters._torch import _state as state
@@ -21,7 +20,7 @@ from pxops._adapters._torch._masks import TensorBits
 from pxops._adapters._torch._spellings import SPELLINGS, Spelling
 from pxops._ops import Mask
 from pxops._ops._declare import Operation
-from pxops._rules import MaskBase, listed
+from pxops._rules import MaskBase, listed, stored
 
 # The wrappers word these better, or the kernels can do what torch cannot.
 _DECLINED = (RuntimeError, TypeError, ValueError, IndexError, AttributeError, OverflowError)
@@ -166,4 +165,4 @@ def _for_kernels(operation: Operation, arguments: list[Any], dtype: Any) -> None
     numbers = [place for place in places if type(arguments[place]) in NUMBERS]
     # NumPy knows no bfloat16, and gives numbers alone another dtype.
     for place in numbers if dtype is torch.bfloat16 or len(numbers) == len(places) else ():
-        arguments[place] = stored_as(operation.call, "", arguments[place], TO_NUMPY[dtype])
+        arguments[place] = stored(operation.call, "", arguments[place], TO_NUMPY[dtype])

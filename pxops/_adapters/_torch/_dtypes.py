@@ -17,13 +17,20 @@ import torch
 from torch import Tensor
 from torch.utils.dlpack import to_dlpack  # type: ignore[attr-defined]
 
-from pxops._adapters._bfloat16 import stored_as, warn_of_overflow
 from pxops._adapters._torch import _checks as check
 from pxops._adapters._torch._checks import Context
 from pxops._adapters._torch._state import PLAIN_TYPES, is_concrete, is_tracked
 from pxops._backend import DType
 from pxops._ops._declare import Operation
-from pxops._rules import RAW_BFLOAT16, Call, as_array, compact, is_bfloat16
+from pxops._rules import (
+    RAW_BFLOAT16,
+    Call,
+    as_array,
+    compact,
+    is_bfloat16,
+    stored,
+    warn_of_overflow,
+)
 
 _NAMES = (
     *("bool", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64"),
@@ -220,7 +227,7 @@ def _stored(call: Context, name: str, value: Any, dtype: torch.dtype) -> Any:
     if type(value) in NUMBERS:
         return element(call, name, value, dtype)
     if not (isinstance(value, Tensor) or torch.compiler.is_dynamo_compiling()):
-        return stored_as(Call(call.name), name, value, TO_NUMPY[dtype])
+        return stored(Call(call.name), name, value, TO_NUMPY[dtype])
     for item in value if isinstance(value, (list, tuple)) else [value]:
         if item is None or isinstance(item, str):
             raise TypeError(f"{call.name}: cannot store {name} as {dtype}: {item!r} is no number")

@@ -76,11 +76,8 @@ def write(operation: Operation, arguments: list[Any], on_gpu: bool) -> Any:
     return result
 
 
-def _is_final(linear: Linear, grad: Any) -> bool:
-    """Whether it is a plain CPU tensor that nothing differentiates further, or converts."""
-    # The gradient of a padding stores numbers, which only the adapter converts to bfloat16.
-    if linear.operation.argument(linear.template, "size") is not None:
-        return False
+def _is_final(grad: Any) -> bool:
+    """Whether it is a plain CPU tensor that nothing differentiates further."""
     is_plain = type(grad) is Tensor and grad.is_cpu and grad.layout is torch.strided
     return is_plain and is_concrete(grad) and not is_tracked([grad])
 
@@ -100,7 +97,7 @@ class Pxops(torch.autograd.Function):
     def backward(ctx: Any, *grads: Any) -> Any:
         linear, mask, has_many = ctx.kept
         grad, needs = grads if has_many else grads[0], ctx.needs_input_grad[1:]
-        if _is_final(linear, grad):
+        if _is_final(grad):
             # So the adapter is spared a second visit.
             arrays = _quietly(linear.transposed, mask, unwrapped("", grad), needs, np.zeros)
             return None, *[wrapped("", array) for array in arrays]
