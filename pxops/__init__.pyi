@@ -229,24 +229,10 @@ def masked_sum_grad(
 def masked_sum_grad(
     x: _Shaped, mask: _Like, out_grad: _Like, /, axis: _Along = None, **kw: Unpack[_Keep]
 ) -> NDArray[Any]: ...
-@overload
-def masked_mean(x: _Other[_K], mask: _Like, /, axis: _Along = None, **kw: Unpack[_Sum]) -> _K: ...
-@overload
-def masked_mean(x: _Like, mask: _Other[_K], /, axis: _Along = None, **kw: Unpack[_Sum]) -> _K: ...
-@overload
-def masked_mean(x: _Like, mask: _Like, /, axis: _Along = None, **kw: Unpack[_Sum]) -> Any: ...
-@overload
-def masked_mean_grad(
-    x: _Shaped, mask: _Like, out_grad: _Other[_K], /, axis: _Along = None, **kw: Unpack[_Keep]
-) -> _K: ...
-@overload
-def masked_mean_grad(
-    x: _Shaped, mask: _Other[_K], out_grad: _Like, /, axis: _Along = None, **kw: Unpack[_Keep]
-) -> _K: ...
-@overload
-def masked_mean_grad(
-    x: _Shaped, mask: _Like, out_grad: _Like, /, axis: _Along = None, **kw: Unpack[_Keep]
-) -> NDArray[Any]: ...
+
+masked_mean = masked_sum
+masked_mean_grad = masked_sum_grad
+
 @overload
 def masked_scatter(x: _Other[_K], mask: _Like, source: _Like, /, *, out: object = None) -> _K: ...
 @overload

@@ -10,7 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from pxops._cpu import _core, _team
+import pxops._cpu._core as _core
+from pxops._cpu import _team
 from pxops._rules import integer
 from pxops._version import __version__
 

@@ -15,6 +15,7 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 from pxops._backend import DType, Shape
 from pxops._rules import is_bfloat16, summed_dtype
 
+compress = np.compress
 nonzero = np.nonzero
 count_nonzero = np.count_nonzero
 
@@ -137,10 +138,6 @@ def masked_scatter_grad(x: Any, mask: Any, source: Any, out_grad: Any, *, needs:
     x_grad = _picked_grad(mask, False, out_grad, _shape(x)) if needs is None or needs[0] else None
     source_grad = masked_select(out_grad, mask, size=prod(_shape(source)))
     return _needed((x_grad, source_grad.reshape(_shape(source))), needs)
-
-
-def compress(condition: Any, a: Any, axis: Any = None, out: Any = None) -> Any:
-    return np.compress(condition, a, axis, out)
 
 
 def compress_grad(condition: Any, a: Any, out_grad: Any, axis: int | None = None) -> Any:

@@ -4,6 +4,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable, Sequence
 from functools import partial, reduce
 from types import SimpleNamespace
@@ -34,6 +35,8 @@ _Tensor: Any = paddle.Tensor
 _DTYPES = {np.dtype(code).name: np.dtype(code) for code in "?bBhiqefdFD"}
 _DTYPES["bfloat16"] = RAW_BFLOAT16
 _SEQUENCES = ("out", "pieces", "gapped")
+# Paddle's sums overflow in silence, and float16 gradients under a GradScaler do by design.
+_quietly = np.errstate(over="ignore", invalid="ignore")(operator.call)
 # Views are Paddle's own, so that it notices writes through them.
 _VIEWS = SimpleNamespace(
     slices=lambda tensor, axis: tuple(tensor.unbind(axis)),
@@ -76,12 +79,6 @@ def run(operation: Operation, arguments: list[Any]) -> Any:
     return tuple(results) if type(result) is tuple else results[0]
 
 
-def _quietly(function: Callable[..., Any], *arguments: Any) -> Any:
-    """Paddle's sums overflow in silence, and float16 gradients under a GradScaler do by design."""
-    with np.errstate(over="ignore", invalid="ignore"):
-        return function(*arguments)
-
-
 def _checked(call: Call, name: str, value: Any) -> Any:
     """A list of tensors becomes one tensor, so that their dtypes and gradients count."""
     if type(value) in (list, tuple):
@@ -101,10 +98,8 @@ def _is_tracked(value: Any) -> bool:
 
 
 def _array(value: Any) -> Any:
-    if isinstance(value, (list, tuple)):
-        return (
-            type(value)([_array(item) for item in value]) if type(value) in (list, tuple) else value
-        )
+    if type(value) in (list, tuple):
+        return type(value)([_array(item) for item in value])
     if type(value) is np.ndarray and is_bfloat16(value.dtype):
         return value.view(RAW_BFLOAT16)
     if not isinstance(value, _Tensor):

@@ -10,9 +10,9 @@ from time import perf_counter
 
 import numpy as np
 
+import pxops._cpu._core as _core
 from pxops._cli._workloads import WORKLOADS
 from pxops._config import get_num_threads
-from pxops._cpu import _core
 from pxops._version import __version__
 
 SIZES = (1000, 10_000_000)

@@ -214,21 +214,19 @@ class Mask(MaskBase):
             return False
         raise TypeError("Masks have no == or !=; use ^, and look at the count")
 
-    def __setattr__(self, name: str, value: object) -> NoReturn:
+    def __setattr__(self, name: str, value: object = None) -> NoReturn:
         raise AttributeError("a Mask is immutable")
 
-    def __delattr__(self, name: str) -> NoReturn:
-        raise AttributeError("a Mask is immutable")
+    __delattr__ = __setattr__
 
     def __repr__(self) -> str:
         place = "" if self._bits.adapter is None else ", device='cuda'"
         return f"Mask(shape={self.shape}, count={self.count}{place})"
 
-    def __copy__(self) -> Mask:
+    def __deepcopy__(self, memo: object = None) -> Mask:
         return self
 
-    def __deepcopy__(self, memo: object) -> Mask:
-        return self
+    __copy__ = __deepcopy__
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Only the public name enters the pickle, so that modules are free to move.

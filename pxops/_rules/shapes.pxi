@@ -364,34 +364,30 @@ def unstacked(function, shaped, axis, /):
 def concatenated(function, tuple pieces, axis, /):
     """The axis along which these are joined; None flattens."""
     cdef Dims first, own
-    cdef Py_ssize_t place
     if not pieces:
         raise ValueError(f"{function}: need at least one array to concatenate")
     if axis is None:
         return None
     read_dims(&first, pieces[0])
-    if not first.ndim:
-        raise ValueError(f"{function}: zero-dimensional arrays cannot be concatenated")
-    if type(axis) is bool:
-        raise TypeError(f"{function}: an integer is required for the axis, got {axis}")
+    if not first.ndim or type(axis) is bool:
+        _refuse_join(function, pieces, axis)
     cdef int index = axis_index(function, axis, first.ndim)
-    for place in range(len(pieces)):
-        read_dims(&own, pieces[place])
+    for piece in pieces:
+        read_dims(&own, piece)
         if own.ndim != first.ndim:
-            raise ValueError(
-                f"{function}: all the input arrays must have same number of dimensions, but the "
-                f"array at index 0 has {first.ndim} dimension(s) and the array at index {place} "
-                f"has {own.ndim} dimension(s)"
-            )
+            _refuse_join(function, pieces, index)
         for other in range(own.ndim):
             if other != index and own.lengths[other] != first.lengths[other]:
-                raise ValueError(
-                    f"{function}: all the input array dimensions except for the concatenation "
-                    f"axis must match exactly, but along dimension {other}, the array at index 0 "
-                    f"has size {first.lengths[other]} and the array at index {place} has size "
-                    f"{own.lengths[other]}"
-                )
+                _refuse_join(function, pieces, index)
     return index
+
+
+cdef int _refuse_join(function, tuple pieces, axis) except -1:
+    """NumPy words the error, from arrays that take no memory."""
+    try:
+        np.concatenate([np.empty(shape_of(piece), []) for piece in pieces], axis)
+    except (TypeError, ValueError) as error:
+        raise type(error)(f"{function}: {error}") from None
 
 
 cdef int _join_dims(function, Dims* whole, tuple pieces, axis, bint is_stack) except -1:

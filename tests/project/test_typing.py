@@ -17,6 +17,12 @@ PACKAGE = Path(px.__file__).parent
 STUB = ast.parse((PACKAGE / "__init__.pyi").read_text("utf-8"))
 ALIASES = {node.target.id: node.value for node in STUB.body if isinstance(node, ast.AnnAssign)}
 CLASSES = {node.name: node for node in STUB.body if isinstance(node, ast.ClassDef)}
+# Functions that share the overloads of another.
+TWINS = {
+    node.targets[0].id: node.value.id
+    for node in STUB.body
+    if isinstance(node, ast.Assign) and isinstance(node.value, ast.Name)
+}
 USERS = Path(__file__).parent / "typed"
 
 
@@ -64,7 +70,7 @@ METHODS = [(px.Mask, name, MASK) for name in sorted({node.name for node in decla
 
 
 def test_the_stub_declares_exactly_the_public_names():
-    assert public(node.name for node in declared(STUB.body)) == set(px.__all__)
+    assert public(node.name for node in declared(STUB.body)) | set(TWINS) == set(px.__all__)
     assert public(node.name for node in declared(MASK.body)) == public(dir(px.Mask))
     assert (PACKAGE / "py.typed").exists()
 
@@ -76,6 +82,7 @@ def test_overloads_have_the_real_parameters(owner, name, scope):
     function = inspect.getattr_static(owner, name)
     function = getattr(function, "fget", None) or getattr(function, "__func__", function)
     real = list(inspect.signature(function).parameters.values())
+    name = TWINS.get(name, name)
     overloads = [signature(node) for node in declared(scope.body) if node.name == name]
     assert max(len(overload.parameters) for overload in overloads) == len(real)
     for overload in overloads:

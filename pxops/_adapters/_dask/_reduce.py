@@ -29,14 +29,10 @@ def masked_sum(name: str, x: Any, mask: Any, axis: Any, dtype: Any, keepdims: An
 def masked_mean(name: str, x: Any, mask: Any, axis: Any, dtype: Any, keepdims: Any) -> Any:
     dtype = summed_dtype(name, x.dtype, True, dtype)
     wide = _added_as(x.dtype, dtype)
+    part, kept, divide = partial(_sum), wide, partial(quietly, divided)
     if wide.kind == "m":
-        part, kept, divide = (
-            partial(_exact_sum, wide),
-            np.dtype(object),
-            partial(mean_durations, wide),
-        )
-    else:
-        part, kept, divide = partial(_sum), wide, partial(quietly, divided)
+        part, kept = partial(_exact_sum, wide), np.dtype(object)
+        divide = partial(mean_durations, wide)
     sums = _sums(name, x, mask, axis, keepdims, part, kept)
     counts = _sums(name, x, mask, axis, keepdims, _count, _INDEX)
     return rounded(name, mapped(name, divide, [sums, counts], sums.chunks, wide), dtype)
