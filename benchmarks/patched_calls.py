@@ -98,6 +98,37 @@ class Draw(random.Random):
         items[first:end] = [self.mask(self.shape[first:end])]
         return items[0] if not first and self.random() < 0.6 else tuple(items)
 
+    def indices(self, shape, length):
+        """Scattered, sorted, or with few distinct values."""
+        dtype = self.choice(["i8"] * 5 + ["i4", np.min_scalar_type(length)])
+        length = self.choice([length] * 4 + [min(length, 10)])
+        order = self.choice([np.asarray, np.asarray, np.sort])
+        return self.laid_out(shape, lambda n: order(UNIFORM[:n] * (length - 0.5)).astype(dtype))
+
+    def table(self):
+        """An array to index along `axis`, which may be much shorter than the indices."""
+        shape = list(self.shape)
+        shape[self.axis] = self.choice([shape[self.axis]] * 2 + [self.between(1, shape[self.axis])])
+        return self.array(tuple(shape))
+
+    def index_key(self, x):
+        """Along one axis, pairs, a grid as of `np.ix_`, or as of `take_along_axis`."""
+        form, axis = self.choice(["axis"] * 3 + ["pairs", "grid", "along"]), self.axis
+        counts = [self.choice([n, n, self.between(1, n)]) for n in self.shape]
+        if form == "pairs":
+            count = math.prod(counts[:2])
+            return tuple(self.indices((count,), n) for n in x.shape[:2])
+        if form == "grid":
+            return np.ix_(*map(self.indices, zip(counts[:2]), x.shape))
+        if form == "along":
+            key = list(np.indices(x.shape, sparse=True))
+            key[axis] = self.indices(self.shape, x.shape[axis])
+            return tuple(key)
+        items = [self.choice([np.s_[:]] * 9 + [0, np.s_[1:], np.s_[::2]]) for _ in self.shape]
+        shape = self.choice([(counts[axis],)] * 4 + [(counts[axis] // 3 + 1, 3)])
+        items[axis] = self.indices(shape, x.shape[axis])
+        return items[0] if not axis and self.random() < 0.6 else tuple(items)
+
 
 def reading(draw):
     return "x[key]", {"x": draw.array(draw.shape), "key": draw.key()}
@@ -108,6 +139,49 @@ def assignment(draw):
     selected = x[key].shape
     shape = selected if len(selected) == 1 else draw.part_of(selected)
     return "x[key] = v", {"x": x, "key": key, "v": draw.value(shape)}
+
+
+def gathering(draw):
+    x = draw.table()
+    return "x[key]", {"x": x, "key": draw.index_key(x)}
+
+
+def scattering(draw, line="x[key] = v"):
+    x = draw.table()
+    key = draw.index_key(x)
+    return line, {"x": x, "key": key, "v": draw.value(draw.part_of(x[key].shape))}
+
+
+def at(draw):
+    draw.dtype = np.dtype(draw.choice(NUMBERS))
+    # NumPy takes up to 100 ns for an element.
+    draw.shape = tuple(max(n // 8, 1) if n == max(draw.shape) else n for n in draw.shape)
+    return scattering(draw, f"np.{draw.choice(['add', 'add', 'maximum'])}.at(x, key, v)")
+
+
+def take(draw):
+    x, axis = draw.table(), draw.choice([draw.axis] * 3 + [None])
+    count = draw.size if axis is None else draw.shape[axis]
+    count, mode = (
+        draw.choice([count, draw.between(1, count)]),
+        draw.choice(["raise"] * 3 + ["clip"]),
+    )
+    i = draw.indices((count,), x.size if axis is None else x.shape[axis])
+    out = draw.array(x.take(i, axis).shape) if draw.random() < 0.1 else None
+    return "x.take(i, axis, out, mode)", {"x": x, "i": i, "axis": axis, "out": out, "mode": mode}
+
+
+def pandas_take(draw):
+    from pandas.api.extensions import take
+
+    draw.dtype, draw.axis = np.dtype(draw.choice(NUMBERS)), min(draw.axis, 1)
+    draw.shape = (draw.shape[0], math.prod(draw.shape[1:]))[: len(draw.shape)]
+    x, count = draw.table(), draw.shape[draw.axis]
+    i = draw.indices((draw.choice([count, draw.between(1, count)]),), x.shape[draw.axis]).astype(
+        int
+    )
+    i[:: draw.between(2, 100)] = draw.choice([0, -1])
+    return "take(x, i, axis, True)", {"take": take, "x": x, "i": i, "axis": draw.axis}
 
 
 def where(draw):
@@ -184,6 +258,7 @@ FORMS = {
     for form in (
         *(reading, assignment, where, copyto, putmask, place, extract, compress, choose),
         *(nonzero, count_nonzero, concatenate),
+        *(gathering, scattering, at, take, pandas_take),
     )
 }
 CONTEXTS = contextlib.nullcontext, px.patch_numpy

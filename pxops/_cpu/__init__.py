@@ -8,6 +8,7 @@ from pxops._cpu._masked_select import compress, indices
 from pxops._cpu._masked_select_grad import expand
 from pxops._cpu._masks import from_bytes, resize, to_bytes
 from pxops._cpu._packing import combine, pack, window
+from pxops._cpu._put import put
 from pxops._cpu._stack_grad import join, slices, split
 from pxops._cpu._sums import count
 from pxops._cpu._take import take

@@ -9,13 +9,14 @@ from functools import cache
 
 import numpy as np
 
-from pxops._patch import _functions, _indexing  # noqa: F401
+from pxops._patch import _functions, _indexing, _pandas  # noqa: F401
 from pxops._patch._hooks import Entry, hide_from_torch
 from pxops._patch._startup import when_imported
 from pxops._patch._table import SERVED, checked_entry
 
 _lock = RLock()
 _depth = 0
+_has_pandas = False
 # Why an entry stays unpatched, by name, and of which the user has been told.
 _unfit: dict[str, str] = {}
 _told: set[str] = set()
@@ -37,7 +38,7 @@ class Patch:
 
 
 def patch_numpy() -> Patch:
-    """Run NumPy's own masking, selecting and joining on pxops's kernels, in the whole process.
+    """Run NumPy's own masking, indexing and joining on pxops's kernels, in the whole process.
 
     Results stay NumPy's in every respect. Calls nest, and `with` undoes one on leaving.
 
@@ -53,15 +54,12 @@ def patch_numpy() -> Patch:
             if not entry.switch(True):
                 _unfit[entry.name] = "something else has patched it"
         _depth += 1
-        news = {name: why for name, why in _unfit.items() if name not in _told}
-        _told.update(news)
-    if news:
-        listed = "; ".join(f"{name}, since {why}" for name, why in news.items())
-        try:
-            warnings.warn(f"pxops leaves to NumPy {np.__version__}: {listed}", RuntimeWarning, 2)
-        except RuntimeWarning:
-            unpatch_numpy()
-            raise
+        _switch_pandas()
+    try:
+        _tell(3)
+    except RuntimeWarning:
+        unpatch_numpy()
+        raise
     return Patch()
 
 
@@ -72,6 +70,7 @@ def unpatch_numpy() -> None:
         for entry in entries() if _depth == 1 else ():
             entry.switch(False)
         _depth = max(_depth - 1, 0)
+        _switch_pandas()
 
 
 def numpy_is_patched() -> bool:
@@ -90,4 +89,30 @@ def entries() -> list[Entry]:
     checked = {name: checked_entry(name) for name in SERVED}
     _unfit.update({name: why for name, why in checked.items() if isinstance(why, str)})
     when_imported("torch._dynamo", hide_from_torch)
-    return [entry for entry in checked.values() if isinstance(entry, Entry)]
+    when_imported(_pandas.MODULE, _meet_pandas)
+    return [entry for entry in checked.values() if isinstance(entry, Entry)] + [_pandas.entry()]
+
+
+def _meet_pandas() -> None:
+    global _has_pandas
+    with _lock:
+        _has_pandas = True
+        if not _depth:
+            return
+        _switch_pandas()
+    _tell(2)
+
+
+def _switch_pandas() -> None:
+    if _has_pandas and (why := _pandas.switch(_depth > 0)):
+        _unfit["pandas' take"] = why
+
+
+def _tell(level: int) -> None:
+    """Warn once of each entry that stays unpatched."""
+    with _lock:
+        news = {name: why for name, why in _unfit.items() if name not in _told}
+        _told.update(news)
+    if news:
+        listed = "; ".join(f"{name}, since {why}" for name, why in news.items())
+        warnings.warn(f"pxops leaves unpatched: {listed}", RuntimeWarning, level)

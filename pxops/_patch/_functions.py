@@ -11,6 +11,7 @@ from pxops import _ops as px
 from pxops._backend import DType
 from pxops._patch._hooks import probe, unravel
 from pxops._patch._operands import (
+    MOST_AXES,
     Array,
     castable,
     data,
@@ -20,6 +21,7 @@ from pxops._patch._operands import (
     kernels,
     promoted,
     require,
+    require_inside,
     require_one_family,
     stored,
     truths,
@@ -28,6 +30,7 @@ from pxops._patch._table import serves
 
 # Each choice costs a pass over the result, where NumPy makes one for all.
 MOST_CHOICES = 8
+_MODES = ("raise", "wrap", "clip")
 _CASTINGS = ("no", "equiv", "safe", "same_kind", "unsafe")
 
 
@@ -123,15 +126,39 @@ def compress(a: Array, /, condition: Any, axis: Any = None, out: Any = None) -> 
         return px.compress(mask, x, axis)
     bits = px.Mask(mask)
     shape[axis or 0] = bits.count
-    if out is None:
-        # Otherwise NumPy makes the result after a flat or contiguous copy, of the subclass too.
-        require(x.flags.c_contiguous and x.ndim == len(shape), "subclass")
-        out = np.empty_like._implementation(a, order="C", shape=shape)  # type: ignore[attr-defined]
-    else:
-        require(list(destination(out, x, mask).shape) == shape, "unusual out")
-        _require_same(np.asarray(out).dtype, x.dtype)
+    out = _taken_like(a, axis, shape, out, mask)
     px.compress(bits, x, axis, np.asarray(out))
     return out
+
+
+@serves("take", lambda x, mask: (x, x[0] % 3, 1))
+def take(a: Array, /, indices: Any, axis: Any = None, out: Any = None, mode: Any = "raise") -> Any:
+    x, index = data(a), data(indices)
+    require(index.dtype.kind in "iu" and np.can_cast(index.dtype, np.intp), "unusual indices")
+    require(type(mode) is str and mode in _MODES, "unusual mode")
+    require(x.size and index.size and 0 < x.ndim <= MOST_AXES >= index.ndim > 0, "unusual shapes")
+    axis = _axis(axis, x)
+    shape = (
+        [*index.shape] if axis is None else [*x.shape[:axis], *index.shape, *x.shape[axis + 1 :]]
+    )
+    if out is None and x is a:
+        out = np.empty(shape, x.dtype)
+        require(take_into(out, x, index, axis, mode), "IndexError")
+        return out
+    if mode == "raise":
+        require_inside(index, x.size if axis is None else x.shape[axis])
+    out = _taken_like(a, axis, shape, out, index)
+    take_into(np.asarray(out), x, index, axis, mode)
+    return out
+
+
+def take_into(out: Array, x: Array, index: Array, axis: Any, mode: str, fill: Any = None) -> bool:
+    """Whether every index was in bounds."""
+    if axis is None:
+        return kernels.take(x, ((index, x.size, None),), out, mode, fill)
+    pick = index[(..., *[None] * (x.ndim - axis - 1))], x.shape[axis], x.strides[axis]
+    first = x[(*[slice(None)] * axis, 0, *[None] * index.ndim, ...)]
+    return kernels.take(first, (pick,), out, mode, fill)
 
 
 @serves("choose", lambda x, mask: (x % 2, (x, 0.5)))
@@ -139,7 +166,7 @@ def choose(a: Array, choices: Any, /, *, out: Any = None, mode: Any = "raise") -
     require(type(a) is np.ndarray and type(choices) in (list, tuple, np.ndarray), "subclass")
     require(0 < probe(len, choices) <= MOST_CHOICES, "many choices")
     require(a.ndim and a.dtype.kind in "biu" and np.can_cast(a.dtype, np.intp), "unusual index")
-    require(type(mode) is str and mode in ("raise", "wrap", "clip"), "unusual mode")
+    require(type(mode) is str and mode in _MODES, "unusual mode")
     rows = [choices[i, ...] if type(choices) is np.ndarray else c for i, c in enumerate(choices)]
     dtype, sides = promoted(rows, lambda samples: probe(np.arange(len(rows)).choose, samples))
     # The rows of one array are not promoted, so they would keep their byte order.
@@ -201,6 +228,19 @@ def _axis(axis: Any, x: Array) -> int | None:
     require(is_integer and not isinstance(axis, np.timedelta64), "unusual axis")
     require(-x.ndim <= int(axis) < x.ndim, "axis out of bounds")
     return int(axis) % x.ndim
+
+
+def _taken_like(a: Array, axis: int | None, shape: list[int], out: Any, selector: Array) -> Any:
+    """The `out` of `take` or `compress`, or else a new array of the subclass. Nothing may follow
+    that declines."""
+    x = np.asarray(a)
+    if out is None:
+        # Otherwise NumPy makes the result after a flat or contiguous copy, of the subclass too.
+        require(x.flags.c_contiguous and (axis is not None or x.ndim == 1), "subclass")
+        return np.empty_like._implementation(a, order="C", shape=shape)  # type: ignore[attr-defined]
+    require(list(destination(out, x, selector).shape) == shape, "unusual out")
+    _require_same(np.asarray(out).dtype, x.dtype)
+    return out
 
 
 def _require_same(ours: DType, numpys: DType) -> None:

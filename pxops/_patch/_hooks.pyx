@@ -19,12 +19,13 @@ from cpython.ref cimport PyObject, Py_XDECREF
 from libc.stdint cimport uint64_t
 
 cnp.import_array()
+cnp.import_umath()
 
 include "cpython.pxi"
 
 # NumPy's functions, then from `NONZERO` the methods of its arrays and ufuncs, then the slots.
 cpdef enum Kind:
-    WHERE, CONCATENATE, COPYTO, COUNT_NONZERO, PUTMASK, PLACE, EXTRACT
+    WHERE, CONCATENATE, COPYTO, COUNT_NONZERO, PUTMASK, PLACE, EXTRACT, PANDAS_TAKE
     NONZERO, CHOOSE, COMPRESS, TAKE, AT
     GETITEM, SETITEM
     KINDS
@@ -129,7 +130,8 @@ def unravel(cnp.ndarray table not None, cnp.ndarray mask not None):
 cdef class Entry:
     """One of NumPy's entry points. `serve` gets the calls that would save `least` or more.
 
-    Unless it `fits`, NumPy or the interpreter is not built as the hooks assume.
+    The `function` of another library may take the place of NumPy's. Unless it `fits`, NumPy or the
+    interpreter is not built as the hooks assume.
     """
 
     cdef readonly str name
@@ -141,13 +143,13 @@ cdef class Entry:
     cdef void** pointer
     cdef void* ours
 
-    def __init__(self, str name, serve):
+    def __init__(self, str name, serve, function=None):
         self.name, self.serve, self.least = name, serve, FIXED_COST
         self.kind = (<object>Kind)[name.strip("_").upper()]
         cdef Convention convention = AS_FUNCTION if self.kind < NONZERO else AS_SLOT
         if self.kind < NONZERO:
             # What is behind the dispatch to `__array_function__`.
-            self.numpys = getattr(getattr(np, name), "_implementation", None)
+            self.numpys = function or getattr(getattr(np, name), "_implementation", None)
             self.ours = <void*>_function
         else:
             self.numpys = np.ndarray.__dict__.get(name) or np.ufunc.__dict__.get(name)
@@ -186,8 +188,8 @@ cdef class Entry:
 def observe(report):
     """From the next switch on, call `report(entry, reason, seconds, call)`.
 
-    It hears of small calls too. For one that was taken over, `reason` is None, and `call` holds
-    the arguments, the keywords and the result.
+    It hears of small calls too. `call` holds the arguments and the keywords. For one that was taken
+    over it also has the result, and `reason` is None.
     """
     global observer
     observer = report
@@ -305,16 +307,17 @@ cdef PyObject* _by_vector "by_vector" (
 
 cdef PyObject* _get(PyObject* array, PyObject* key) noexcept:
     cdef Call call = Call(array, key, NULL, NULL, 0)
-    if _size(array) < hooks[<int>GETITEM].gate:
+    if not _may_reach(array, key, hooks[<int>GETITEM].gate):
         return (<Binary>hooks[<int>GETITEM].original)(array, key)
-    return _route(GETITEM, &call, _indexing_saving(array, key, NULL))
+    return _route(GETITEM, &call, _indexing_saving(array, key, NULL, &GATHERING))
 
 
 cdef int _set(PyObject* array, PyObject* key, PyObject* value) noexcept:
     cdef Call call = Call(array, key, value, NULL, 0)
-    cdef Py_ssize_t gate = hooks[<int>SETITEM].gate
-    cdef Py_ssize_t saving = _indexing_saving(array, key, value) if _size(array) >= gate else OTHER
-    if saving < gate or not value:
+    cdef Py_ssize_t gate = hooks[<int>SETITEM].gate, saving = OTHER
+    if value and _may_reach(array, key, gate):
+        saving = _indexing_saving(array, key, value, &SCATTERING)
+    if saving < gate:
         return (<Assignment>hooks[<int>SETITEM].original)(array, key, value)
     result = _offer(SETITEM, &call, saving)
     Py_XDECREF(result)
@@ -344,13 +347,13 @@ cdef inline PyObject* _by_numpy(Kind kind, const Call* call) noexcept:
 cdef class _Left:
     """A call that goes to NumPy, for the observer to hear of afterwards."""
 
-    cdef object entry, reason, start
+    cdef object entry, reason, start, call
 
-    def __init__(self, entry, reason, start):
-        self.entry, self.reason, self.start = entry, reason, start
+    def __init__(self, entry, reason, start, call):
+        self.entry, self.reason, self.start, self.call = entry, reason, start, call
 
 
-cdef _Left UNOBSERVED = _Left(None, None, None)
+cdef _Left UNOBSERVED = _Left(None, None, None, None)
 # Through these types, an exception is a NULL that the hook hands on.
 ctypedef PyObject* (*RawAttempt)(Kind, const Call*, Py_ssize_t) noexcept
 ctypedef PyObject* (*RawReport)(PyObject*, PyObject*) noexcept
@@ -358,6 +361,10 @@ ctypedef PyObject* (*RawReport)(PyObject*, PyObject*) noexcept
 
 cdef PyObject* _offer(Kind kind, const Call* call, Py_ssize_t saving) noexcept:
     cdef PyObject* left = (<RawAttempt><void*>_attempt)(kind, call, saving)
+    if left and kind == AT and PyLong_CheckExact(left):
+        errors = <int>PyNumber_AsSsize_t(left, NULL)
+        Py_XDECREF(left)
+        return NULL if PyUFunc_GiveFloatingpointErrors("at", errors) < 0 else Py_NewRef(Py_None)
     if not left or Py_TYPE(left) != <Type*>_Left:
         return left
     cdef PyObject* result = _by_numpy(kind, call)
@@ -376,8 +383,8 @@ cdef _attempt(Kind kind, const Call* call, Py_ssize_t saving):
         return UNOBSERVED
     report, reason = observer, "small"
     start = None if report is None else perf_counter()
+    arguments, keywords = _unpacked(kind, call)
     if saving >= entry.least:
-        arguments, keywords = _unpacked(kind, call)
         serving.is_busy = True
         try:
             # Arguments that do not fit the signature fail before there is a frame.
@@ -391,13 +398,13 @@ cdef _attempt(Kind kind, const Call* call, Py_ssize_t saving):
             return result
         finally:
             serving.is_busy = False
-    return UNOBSERVED if report is None else _Left(entry, reason, start)
+    return UNOBSERVED if report is None else _Left(entry, reason, start, (arguments, keywords))
 
 
 cdef _report(call, result):
     report, left = observer, <_Left>call
     if report is not None:
-        untraced(report, left.entry, left.reason, perf_counter() - left.start, None)
+        untraced(report, left.entry, left.reason, perf_counter() - left.start, left.call)
     return result
 
 

@@ -1,16 +1,25 @@
-"""`x[key]` and `x[key] = value`, for a key of one mask among integers, slices, None and `...`."""
+"""`x[key]`, `x[key] = value` and `ufunc.at`.
+
+A key has one mask, or integer arrays, among integers, slices, None and `...`. The hook has seen to
+that, except for what a list holds.
+"""
 
 from __future__ import annotations
 
+import math
 import operator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
+from pxops._backend import Pick, Shape
 from pxops._ops import Mask, masked_select
 from pxops._patch._hooks import probe
 from pxops._patch._operands import (
+    MOST_AXES,
     Array,
+    castable,
     data,
     destination,
     fill,
@@ -18,100 +27,218 @@ from pxops._patch._operands import (
     is_writeable,
     kernels,
     require,
+    require_inside,
     stored,
+    stretched,
 )
 from pxops._patch._table import serves
 
-# NumPy has limits of its own on axes and indices, far beyond this.
-_MOST_AXES = 32
 # In early releases, what is selected from a read-only subclass is read-only too.
 _LENDS_FLAGS = not np.frombuffer(b"0", bool).view(np.memmap)[np.ones(1, bool)].flags.writeable
+# The dtypes in which the kernel computes each.
+_SUMS, _EXTREMES = "bhilqBHILQfdFD", "ilqBHfd"
+_UFUNCS = {np.add: _SUMS, np.subtract: _SUMS, np.maximum: _EXTREMES, np.minimum: _EXTREMES}
 
 
-@serves("__getitem__", lambda x, mask: (x, (slice(None), mask[0, :, 0] | True)))
+@serves(
+    "__getitem__",
+    lambda x, mask: (x, (slice(None), mask[0, :, 0] | True)),
+    lambda x, mask: (x, (slice(None), x[0].T % 3)),
+)
 def get(array: Array, key: Any, /) -> Array:
     x = data(array)
     require(x is array or not _LENDS_FLAGS or is_writeable(x), "read-only subclass")
-    mask, view, place = _parsed(x, key)
-    if view.ndim == mask.ndim and type(key) is not tuple:
+    mask, indices, view, place = _parsed(x, key)
+    if indices:
+        result = _picked(view, indices)
+    elif view.ndim == mask.ndim and type(key) is not tuple:
         result = masked_select(view, mask)
     else:
         result = _rows(view, Mask(mask))
-        if place:
-            result = result.transpose(*range(1, place + 1), 0, *range(place + 1, result.ndim))
+    if place:
+        lead = result.ndim - view.ndim + (len(indices) or mask.ndim)
+        result = _rotated(result, lead, lead + place)
     # The base class's wrap is how indexing makes a subclass too: over the result, after `array`.
     return result if x is array else np.ndarray.__array_wrap__(array, result)
 
 
-@serves("__setitem__", lambda x, mask: (x, (..., mask[0]), [[7], [8]]))
+@serves(
+    "__setitem__",
+    lambda x, mask: (x, (..., mask[0]), [[7], [8]]),
+    lambda x, mask: (x, (0, [1, 2, 1], [3, 0, 3]), [7, 8, 9]),
+)
 def assign(array: Array, key: Any, value: Any, /) -> None:
-    x = destination(array, value, *(key if type(key) is tuple else (key,)))
-    mask, view, place = _parsed(x, key)
-    row = view.shape[mask.ndim :]
+    x = destination(array, value, *_items(key))
+    mask, indices, view, place = _parsed(x, key)
     source = stored(value, x.dtype, lambda: probe(np.array, value, x.dtype), "unsafe")
-    require(source.ndim <= 1 + len(row), "value with surplus axes")
-    if row:
-        source = source[(None,) * (1 + len(row) - source.ndim)]
-        source = source.transpose(place, *range(place), *range(place + 1, source.ndim))
-        mask = mask[(..., *[None] * len(row))]
-    if not source.ndim or len(source) == 1:
-        return fill(view, mask, source[0, ...] if source.ndim else source)
-    # The kernel goes in C order, so axes with longer strides than the mask's come before those.
-    covered = mask.ndim - len(row)
-    steps = [abs(step) for step in view.strides]
-    order = sorted(range(len(row)), key=lambda axis: -steps[covered + axis])
-    outer = [axis for axis in order if steps[covered + axis] > max(steps[:covered])]
-    inner = order[len(outer) :]
-    axes = [*[covered + a for a in outer], *range(covered), *[covered + a for a in inner]]
-    bits = kernels.pack(mask.transpose(axes), True)
-    fits = all(own in (1, length) for own, length in zip(source.shape[1:], row, strict=True))
-    require(fits and len(source) == bits.count, "shapes differ")
-    if row:
-        source = np.broadcast_to(source, (bits.count, *row))
-        source = source.transpose(*[1 + a for a in outer], 0, *[1 + a for a in inner])
-        view = view.transpose(axes)
-    kernels.expand(bits, source, view, view.shape, view)
+    if not indices:
+        return _assign_under(mask, view, source, place)
+    # For single elements NumPy follows its operands' memory, which decides what repeat is last.
+    is_in_order = math.prod(view.shape[len(indices) :]) > 1 or sum(i.ndim for i in indices) == 1
+    if not is_in_order and source.size > 1:
+        operands = *indices, np.asarray(value) if is_array(value) else source
+        require(all(map(_runs_in_c_order, operands)), "order of repeats")
+    _put(view, indices, source, place, "assign")
 
 
-def _parsed(x: Array, key: Any) -> tuple[Array, Array, int]:
-    """The mask, what the other items pick with the mask's axes first, and its axis in the result.
+@serves("at", lambda x, mask: (np.add, x, [1, 0, 1], 2))
+def at(ufunc: Any, array: Any, key: Any, value: Any, /) -> int | None:
+    """Returns the floating-point errors, which the hook reports for the caller's line."""
+    require(ufunc in _UFUNCS, "other ufunc")
+    given = array, value, *_items(key)
+    require(all(type(a) in (np.ndarray, np.memmap) for a in filter(is_array, given)), "subclass")
+    x = destination(*given)
+    _, indices, view, place = _parsed(x, key)
+    require(indices, "mask")
+    require(x.dtype.char in _UFUNCS[ufunc] and x.dtype.isnative, f"dtype {x.dtype.name}")
+    is_scalar = type(value) in (bool, int, float, complex) or issubclass(type(value), np.number)
+    terms = data(np.asarray(value) if is_scalar else value)
+    source, is_sum = castable(terms, x.dtype), _UFUNCS[ufunc] is _SUMS
+    # NumPy computes in the common dtype and casts back. That changes no sum of integers, nor that
+    # of two floats of the narrower dtype.
+    common = np.result_type(x.dtype, terms.dtype)
+    is_held = x.dtype.kind == "f" and terms.size == 1 and source.item() == terms.item()
+    require(common == x.dtype or (is_sum and (common.kind in "iu" or is_held)), "wider values")
+    # Which of two NaNs or zeros it keeps depends on how NumPy was compiled.
+    require(terms.dtype.kind in "biu" or not Mask.isnan(terms).count, "NaN among the values")
+    require(is_sum or x.dtype.kind != "f" or _keeps_later_zero(ufunc, x.dtype), "signs of zeros")
+    return _put(view, indices, source, place, ufunc.__name__) or None
 
-    The hook has seen to the kinds of the items.
-    """
-    if type(key) is not tuple:
-        mask, view, place = np.asarray(key), x, 0
-    else:
-        is_advanced = [not (item is None or item is ... or type(item) is slice) for item in key]
-        at = list(map(is_array, key)).index(True)
-        mask = np.asarray(key[at])
-        view = probe(operator.getitem, x, (*key[:at], *[slice(None)] * mask.ndim, *key[at + 1 :]))
-        if any(item is ... for item in key[:at]):
-            start = view.ndim - mask.ndim - is_advanced[at:].count(False)
-        else:
-            start = is_advanced[:at].count(False)
-        end = start + mask.ndim
-        view = view.transpose(*range(start, end), *range(start), *range(end, view.ndim))
-        # Integers are advanced indices too. If anything parts those, their axis comes first.
-        first = is_advanced.index(True)
-        place = start if all(is_advanced[first : first + sum(is_advanced)]) else 0
-    require(view.shape[: mask.ndim] == mask.shape, "shapes differ")
-    require(view.size and max(x.ndim, view.ndim) <= _MOST_AXES, "empty, or many axes")
-    return mask, view, place
+
+def _items(key: Any) -> tuple[Any, ...]:
+    return key if type(key) is tuple else (key,)
+
+
+def _parsed(x: Array, key: Any) -> tuple[Any, list[Array], Array, int]:
+    """The mask or the indices, what the other items pick with the axes of those first, and where
+    the result has their axes."""
+    items = [data(item) if type(item) is list or is_array(item) else item for item in _items(key)]
+    arrays = [item for item in items if type(item) is np.ndarray]
+    mask = arrays[0] if len(arrays) == 1 and arrays[0].dtype == bool else None
+    indices, span = (arrays, 1) if mask is None else ([], mask.ndim)
+    require(all(own.dtype.kind in "iu" and own.size for own in indices), "unusual indices")
+    view, place = x, 0
+    if len(arrays) < len(items):
+        basic: list[Any] = []
+        for item in items:
+            basic += [slice(None)] * span if type(item) is np.ndarray else [item]
+        view = probe(operator.getitem, x, tuple(basic))
+        spare = view.ndim - sum(item is None or type(item) is slice for item in basic)
+        # For each axis of the view, whether an array indexes it. Integers leave none.
+        is_indexed: list[bool] = []
+        for item in items:
+            own = [False] * (spare if item is ... else _is_basic(item))
+            is_indexed += [True] * span if type(item) is np.ndarray else own
+        axes = [axis for axis, is_own in enumerate(is_indexed) if is_own]
+        view = view.transpose(*axes, *[axis for axis in range(view.ndim) if axis not in axes])
+        # Integers are advanced indices too. If anything parts those, their axes come first.
+        advanced = [at for at, item in enumerate(items) if not _is_basic(item)]
+        place = axes[0] if advanced[-1] - advanced[0] < len(advanced) else 0
+    require(mask is None or view.shape[:span] == mask.shape, "shapes differ")
+    most_axes = max(x.ndim, view.ndim, *[own.ndim for own in indices])
+    require(view.size and most_axes <= MOST_AXES, "empty, or many axes")
+    return mask, indices, view, place
+
+
+def _is_basic(item: Any) -> bool:
+    return item is None or item is ... or type(item) is slice
+
+
+def _picks(view: Array, indices: list[Array]) -> tuple[Array, tuple[Pick, ...], Shape]:
+    """The row that indices of 0 would find, the picks that move it, and their common shape."""
+    row = view[(*[0] * len(indices), ...)]
+    spread = [index[(..., *[None] * row.ndim)] for index in indices]
+    picks = zip(spread, view.shape, view.strides, strict=False)
+    return row, tuple(picks), probe(np.broadcast, *indices).shape
+
+
+def _picked(view: Array, indices: list[Array]) -> Array:
+    row, picks, shape = _picks(view, indices)
+    order = list(range(len(shape)))
+    if row.size == 1 and len(shape) > 1 and not all(own.flags.c_contiguous for own in indices):
+        # Single elements are laid out like their indices, by the iterator's rules.
+        require(1 not in shape, "axes of length 1")
+        corners = [own[(slice(2),) * own.ndim] for own in indices]
+        order = _slowest_first(np.nditer([*corners, None]).operands[-1].strides)
+    result = _allocated(shape, order, row)
+    require(kernels.take(row, picks, result, "raise", None), "IndexError")
+    return result
 
 
 def _rows(view: Array, bits: Mask) -> Array:
-    """NumPy lays each selected row out in the order that it has in memory."""
-    covered = len(bits.shape)
-    steps, row = view.strides[covered:], view.shape[covered:]
-    order = sorted(range(len(row)), key=lambda axis: -abs(steps[axis]))
-    if not row or (bits.count and order == sorted(order)):
+    row = view[(*[0] * bits.ndim, ...)]
+    if not row.ndim or (bits.count and row.flags.c_contiguous and 1 not in row.shape):
         return bits.compress(view)  # type: ignore[no-any-return]
-    strides, step = [0] * len(row), view.itemsize
-    for axis in reversed(order):
-        strides[axis], step = step, step * row[axis]
-    result: Array = np.ndarray((bits.count, *row), view.dtype, strides=(step, *strides))
-    bits.compress(
-        view.transpose(*range(covered), *[covered + axis for axis in order]),
-        out=result.transpose(0, *[1 + axis for axis in order]),
-    )
+    result, arranged = _allocated((bits.count,), [0], row), _arranging(row, math.inf)
+    bits.compress(arranged(view), out=arranged(result))
     return result
+
+
+def _allocated(shape: Shape, order: list[int], row: Array) -> Array:
+    """NumPy lays each row out in the order that it has in the array."""
+    order = order + [len(shape) + axis for axis in _slowest_first(row.strides)]
+    shape += row.shape
+    strides, step = [0] * len(shape), row.itemsize
+    for axis in reversed(order):
+        strides[axis], step = step, step * shape[axis]
+    return np.ndarray(shape, row.dtype, strides=strides)
+
+
+def _slowest_first(strides: Shape) -> list[int]:
+    return sorted(range(len(strides)), key=lambda axis: -abs(strides[axis]))
+
+
+def _arranging(row: Array, step: float) -> Callable[[Array], Array]:
+    """The kernels go in C order. This sorts an array's last axes like those of the row in memory,
+    and puts the ones with a longer step before its other axes."""
+    order = [axis - row.ndim for axis in _slowest_first(row.strides)]
+    outer = sum(abs(own) > step for own in row.strides)
+    return lambda a: a.transpose(*order[:outer], *range(a.ndim - row.ndim), *order[outer:])
+
+
+def _rotated(array: Array, middle: int, end: int) -> Array:
+    return array.transpose(*range(middle, end), *range(middle), *range(end, array.ndim))
+
+
+def _lined_up(source: Array, lead: int, row: Array, place: int) -> Array:
+    """The values, with the axes that run along the mask or the indices first."""
+    require(source.ndim <= lead + row.ndim, "value with surplus axes")
+    source = source[(*[None] * (lead + row.ndim - source.ndim), ...)]
+    return _rotated(source, place, place + lead)
+
+
+def _assign_under(mask: Array, view: Array, source: Array, place: int) -> None:
+    row, step = view[(*[0] * mask.ndim, ...)], max(map(abs, view.strides[: mask.ndim]))
+    source, mask = _lined_up(source, 1, row, place), mask[(..., *[None] * row.ndim)]
+    if len(source) == 1:
+        return fill(view, mask, source[0, ...])
+    arranged = _arranging(row, step)
+    bits = kernels.pack(arranged(mask), True)
+    source, view = arranged(stretched(source, (bits.count, *row.shape))), arranged(view)
+    kernels.expand(bits, source, view, view.shape, view)
+
+
+def _put(view: Array, indices: list[Array], source: Array, place: int, operation: str) -> int:
+    row, picks, shape = _picks(view, indices)
+    source = _lined_up(source, len(shape), row, place)
+    arranged = _arranging(row, max(map(abs, view.strides[: len(indices)])))
+    whole = arranged(stretched(source, shape + row.shape))
+    for index, length in zip(indices, view.shape, strict=False):
+        require_inside(index, length)
+
+    def widened(array: Array) -> Array:
+        return arranged(array[(*[None] * (source.ndim - array.ndim), ...)])
+
+    picks = tuple((widened(index), length, step) for index, length, step in picks)
+    return kernels.put(widened(row), picks, arranged(source), whole.shape, operation)  # type: ignore[attr-defined,no-any-return]
+
+
+def _runs_in_c_order(array: Array) -> bool:
+    steps = [step for step, n in zip(array.strides, array.shape, strict=True) if step and n > 1]
+    return steps == sorted(map(abs, steps), reverse=True)
+
+
+def _keeps_later_zero(ufunc: Any, dtype: Any) -> bool:
+    zeros = np.array([[0.0, -0.0]], dtype)
+    ufunc.at(zeros, [0], -zeros)
+    return np.signbit(zeros).tolist() == [[True, False]]  # type: ignore[no-any-return]

@@ -8,9 +8,10 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from pxops import _cpu
-from pxops._backend import Backend, DType
+from pxops._backend import Backend, DType, Shape
+from pxops._ops import Mask
 from pxops._patch._hooks import Declined, probe
-from pxops._rules import has_gaps, has_kernel
+from pxops._rules import compact, has_gaps, has_kernel, view
 
 Array: TypeAlias = "np.ndarray[Any, Any]"
 
@@ -18,6 +19,8 @@ Array: TypeAlias = "np.ndarray[Any, Any]"
 # They check nothing.
 kernels: Backend = _cpu  # type: ignore[assignment]
 
+# NumPy has limits of its own on axes and indices, far beyond this.
+MOST_AXES = 32
 _NUMBERS = (bool, int, float, complex)
 # Converting a longer list takes most of the call, whoever does the rest.
 _LONGEST_LIST = 64
@@ -79,6 +82,17 @@ def destination(value: Any, *read: Any) -> Array:
     return array
 
 
+def require_inside(indices: Array, length: int) -> None:
+    require(Mask.between(indices, -length, length - 1).count == indices.size, "IndexError")
+
+
+def stretched(array: Array, shape: Shape) -> Array:
+    """For as many axes. `np.broadcast_to` would swallow a signal handler's TypeError."""
+    require(all(n in (1, m) for n, m in zip(array.shape, shape, strict=True)), "shapes differ")
+    steps = [step * (n > 1) for step, n in zip(array.strides, array.shape, strict=True)]
+    return view(array, shape, tuple(steps))  # type: ignore[no-any-return]
+
+
 def fill(x: Array, mask: Any, value: Array) -> None:
     require(probe(np.broadcast, x, mask, value).shape == x.shape, "shapes differ")
     kernels.blend(mask, value, x, x.shape, x)
@@ -135,9 +149,9 @@ def castable(array: Array, dtype: DType) -> Array:
     if array.dtype is dtype:
         return array
     _require_silent_cast(array.dtype, dtype)
-    distinct = array[(..., *[slice(None if step else 1) for step in array.strides])]
+    distinct = compact(array)
     if distinct.size * dtype.itemsize <= _CAST_ONCE_BYTES:
-        return np.broadcast_to(probe(distinct.astype, dtype), array.shape)
+        return stretched(probe(distinct.astype, dtype), array.shape)
     if not (is_exact_cast(array.dtype, dtype) or {array.dtype.kind, dtype.kind} <= set("biu")):
         # A trial of the cast, in the order of memory, with every result going to one place.
         distinct = distinct.transpose(np.argsort(np.abs(distinct.strides))[::-1])

@@ -21,7 +21,9 @@ from pxops._patch._operands import Array, is_array
 _ROWS = 25
 # NumPy is timed on this much of a call's arrays. All of them would raise the peak of memory.
 _SAMPLE_BYTES = 2 << 20
-_CALLS = {"__getitem__": "x[mask]", "__setitem__": "x[mask] = v"}
+_CALLS = {"__getitem__": "x[{}]", "__setitem__": "x[{}] = v", "pandas_take": "pandas' take"}
+# Where a call may have indices. The array that they index comes before them.
+_KEY_AT = {"__getitem__": 1, "__setitem__": 1, "take": 1, "at": 2, "pandas_take": 2}
 # Through these, `np.nonzero` and its like call the method, and the hooks call us.
 _GO_BETWEENS = "numpy._core.fromnumeric", "torch._dynamo.eval_frame"
 _FOLDERS = os.path.dirname(os.__file__), site.getusersitepackages(), *site.getsitepackages()
@@ -56,10 +58,14 @@ class Profile:
 
     def record(self, entry: Entry, reason: str | None, seconds: float, call: Any) -> None:
         start, (line, inside) = perf_counter(), _place(sys._getframe().f_back)
-        tally = self.rows[line, _CALLS.get(entry.name, entry.name), inside, reason or ""]
+        name = _CALLS.get(entry.name, entry.name).format(
+            "indices" if _indices(entry, call) else "mask"
+        )
+        name = f"{call[0][0].__name__}.at" if name == "at" else name
+        tally = self.rows[line, name, inside, reason or ""]
         tally.calls += 1
         tally.seconds += seconds
-        if call and tally.calls.bit_count() == 1 and (theirs := _estimate(entry, call)):
+        if not reason and tally.calls.bit_count() == 1 and (theirs := _estimate(entry, call)):
             tally.repeated += theirs
             tally.sampled += seconds
         if get_ident() == self.thread:
@@ -69,6 +75,14 @@ class Profile:
     def __str__(self) -> str:
         rows, whole = dict(self.rows), perf_counter() - self.start
         return "\n".join([*_summary(rows, whole), *_table(rows)])
+
+
+def _indices(entry: Entry, call: Any) -> list[Any]:
+    """The integer arrays and lists in a call's key."""
+    at = _KEY_AT.get(entry.name)
+    key = () if at is None else call[0][at] if at < len(call[0]) else call[1].get("indices")
+    items = key if type(key) is tuple else (key,)
+    return [i for i in items if type(i) is list or (is_array(i) and np.asarray(i).dtype != bool)]
 
 
 def _estimate(entry: Entry, call: Any) -> float:
@@ -84,8 +98,15 @@ def _estimate(entry: Entry, call: Any) -> float:
     while side > 1 and sum(middle(x).size * max(x.itemsize, 8) for x in arrays) > _SAMPLE_BYTES:
         side = side * 3 // 4
     arguments, keywords = _mapped(lambda x: middle(x).copy("K"), call[:2])
+    indices = _indices(entry, (arguments, keywords))
+    for index in filter(is_array, indices):
+        # Within every axis that it may index. pandas would not check.
+        x = arguments[_KEY_AT[entry.name] - 1]
+        index[...] = index % np.intp(
+            min((n for n in x.shape if n == side or n > index.max()), default=1)
+        )
     try:
-        if entry.name == "__setitem__" and np.size(arguments[2]) > side // 8:
+        if entry.name == "__setitem__" and not indices and np.size(arguments[2]) > side // 8:
             x, key, value = arguments
             arguments = x, key, np.resize(value, probe(x.__getitem__, key).shape)
         start = perf_counter()
@@ -93,6 +114,12 @@ def _estimate(entry: Entry, call: Any) -> float:
     except Declined:
         return 0
     seconds = perf_counter() - start
+    if indices:
+        # The array that is indexed says little about the work.
+        given = filter(is_array, [*_indices(entry, call), *call[0][_KEY_AT[entry.name] :], call[2]])
+        return seconds * max(
+            (x.size / max(middle(x).size, 1) for x in map(np.asarray, given)), default=1
+        )
     return seconds * sum(x.size for x in arrays) / max(sum(middle(x).size for x in arrays), 1)
 
 

@@ -15,12 +15,12 @@ import numpy as np
 from pxops._patch._hooks import Declined, Entry, unhooked
 
 Function = Callable[..., Any]
-# By NumPy's name: what serves it, and what makes a sample's arguments from an array and a mask.
-SERVED: dict[str, tuple[Function, Function]] = {}
+# By NumPy's name: what serves it, and what makes each sample's arguments from an array and a mask.
+SERVED: dict[str, tuple[Function, tuple[Function, ...]]] = {}
 
 
-def serves(name: str, sample: Function) -> Callable[[Function], Function]:
-    return lambda serve: SERVED.setdefault(name, (serve, sample))[0]
+def serves(name: str, *samples: Function) -> Callable[[Function], Function]:
+    return lambda serve: SERVED.setdefault(name, (serve, samples))[0]
 
 
 def checked_entry(name: str) -> Entry | str:
@@ -37,7 +37,8 @@ def checked_entry(name: str) -> Entry | str:
 
 
 def _outcomes(name: str, call: Function) -> Iterator[object]:
-    x = np.arange(24, dtype=np.int16).reshape(4, 3, 2).T
-    result = call(*SERVED[name][1](x, x % 3 == 0))
-    for array in (x, *(result if type(result) is tuple else [result])):
-        yield array is not None and (array.dtype, array.strides, array.tolist())
+    for sample in SERVED[name][1]:
+        x = np.arange(24, dtype=np.int16).reshape(4, 3, 2).T
+        result = call(*sample(x, x % 3 == 0))
+        for array in (x, *(result if type(result) is tuple else [result])):
+            yield array is not None and (array.dtype, array.strides, array.tolist())

@@ -4,7 +4,7 @@
 
 cdef enum:
     # What it costs to decide and plan a call in Python, with a margin. A call is taken over if it
-    # saves this much, and has at least as many elements.
+    # saves this much, and as a rule has at least as many elements.
     FIXED_COST = 32768
     # The saving of a call that the kernels do not do.
     OTHER = -1
@@ -51,6 +51,30 @@ cdef Rates PLACING = Rates(0.4, 0, 1, 8, 1.5, -1.7)
 cdef Rates LISTING = Rates(0.08, 0, 0.4, 2, 0.6, 0)
 cdef Rates TAKING = Rates(-0.2, -0.2, 1, 0, 0.5, 0)
 
+
+# The same for a call by integer indices.
+cdef struct Picking:
+    # For each place that they name, each further array of them, and each place that is a row.
+    double place, array, row
+    # For each element, each of its bytes, and each element of a row that is not dense.
+    double element, byte, strided
+    # For each place, or each such element, in an array beyond the cache.
+    double uncached
+
+
+# NumPy's loop for one array of intp is as fast as ours, so only our threads gain on it.
+cdef Picking GATHERING = Picking(0.3, 2.5, 5, 0, 0.006, -0.5, 1.5)
+cdef Picking SCATTERING = Picking(-3, 5, 9, 0, 0, -4, 0)
+cdef Picking ACCUMULATING = Picking(0, 0, 0, 4, 0, 0, 0)
+cdef Picking TAKING_BY_INDEX = Picking(0.15, 2.5, 1, 0, 0.006, 0, 1.5)
+# Indices that NumPy must convert count as this share of a further array.
+cdef double CONVERTED = 0.25
+# For each element of an array that `take` first copies into C order.
+cdef double COPIED = 0.5
+cdef Py_ssize_t UNCACHED_BYTES = 24 << 20
+# Converting a longer list takes most of the call, whoever does the rest.
+cdef Py_ssize_t LONGEST_LIST = 64
+
 # An awkward operand costs as if this share more were selected.
 cdef double AWKWARD_SHARE = 0.125
 # For an element of a condition that NumPy lists and is not bool, a record, and other odd widths.
@@ -81,6 +105,13 @@ cdef struct Masked:
     int first, awkward
     # The nanoseconds saved on each element beyond the rates.
     double bonus
+
+
+# `places` rows of `row` elements, by so many further `arrays` of indices.
+cdef struct Picked:
+    Array* array
+    double places, row, arrays
+    bint is_strided
 
 
 cdef inline Py_ssize_t _size(PyObject* array) noexcept:
@@ -197,15 +228,61 @@ cdef Py_ssize_t _sliced_length(PyObject* item, Py_ssize_t length) noexcept:
     return PySlice_AdjustIndices(length, &start, &stop, step)
 
 
-cdef Py_ssize_t _indexing_saving(PyObject* array, PyObject* key, PyObject* value) noexcept:
-    """For a key of one mask among integers, slices, None and an ellipsis."""
-    cdef bint is_tuple = PyTuple_CheckExact(key)
+cdef inline Py_ssize_t _count_of(PyObject* indices) noexcept:
+    """How many integers an array with axes has, or at a guess a short list. Otherwise 0."""
+    if PyList_CheckExact(indices):
+        count = PySequence_Fast_GET_SIZE(indices)
+        return count * (count <= LONGEST_LIST)
+    if not PyArray_Check(indices) or not PyArray_NDIM(<Array*>indices):
+        return 0
+    return _size(indices) * (cnp.NPY_BYTE <= PyArray_TYPE(<Array*>indices) <= cnp.NPY_ULONGLONG)
+
+
+cdef inline double _conversion(PyObject* indices) noexcept:
+    return CONVERTED * (PyArray_Check(indices) and PyArray_ITEMSIZE(<Array*>indices) != 8)
+
+
+cdef inline bint _may_reach(PyObject* array, PyObject* key, Py_ssize_t least) noexcept:
+    """Whether the key has an array, and may name so many elements. This is all that loops pay."""
+    cdef bint is_tuple = PyTuple_CheckExact(key), has_array = False
+    cdef PyObject** items = PySequence_Fast_ITEMS(key) if is_tuple else &key
+    cdef double most = 1
+    for index in range(PySequence_Fast_GET_SIZE(key) if is_tuple else 1):
+        slots = Py_TYPE(items[index]).tp_as_mapping
+        if slots and slots.mp_ass_subscript:
+            count, has_array = _count_of(items[index]), True
+            most *= count or 1
+    if has_array and count and not is_tuple and PyArray_NDIM(<Array*>array):
+        return most * _size(array) >= <double>least * PyArray_DIMS(<Array*>array)[0]
+    return has_array and most * _size(array) >= least
+
+
+cdef Py_ssize_t _saving_by(Picked job, const Picking* rates, PyObject* value) noexcept:
+    cdef double width = PyArray_ITEMSIZE(job.array), size = job.places * job.row
+    cdef double saving = job.places * (rates.place + job.arrays * rates.array)
+    if job.row > 1:
+        saving += job.places * rates.row
+        if value and _size(value) > 1:
+            job.is_strided |= _size(value) not in (job.row, size)
+            job.is_strided |= _awkwardness(value, job.array, True) > 0
+    if _size(<PyObject*>job.array) * width >= UNCACHED_BYTES:
+        saving += rates.uncached * (size if job.is_strided else job.places)
+    saving += size * (rates.element + width * rates.byte + job.is_strided * rates.strided)
+    return _within(size * max(rates.element, 1), saving)
+
+
+cdef Py_ssize_t _indexing_saving(
+    PyObject* array, PyObject* key, PyObject* value, const Picking* rates
+) noexcept:
+    """For a key of one mask or of indices, among integers, slices, None and an ellipsis."""
+    cdef bint is_tuple = PyTuple_CheckExact(key), is_strided = False
     cdef PyObject** items = PySequence_Fast_ITEMS(key) if is_tuple else &key
     cdef Py_ssize_t count = PySequence_Fast_GET_SIZE(key) if is_tuple else 1, size = 1, length
-    cdef Py_ssize_t ndim = PyArray_NDIM(<Array*>array), spare = ndim, axis = 0, covered
+    cdef Py_ssize_t ndim = PyArray_NDIM(<Array*>array), spare = ndim, axis = 0, covered, places = 0
     cdef PyObject* mask = NULL
     cdef cnp.npy_intp* lengths = PyArray_DIMS(<Array*>array)
-    cdef int first = 0, skips = 0
+    cdef int first = 0, skips = 0, fastest = _fastest(<Array*>array)
+    cdef double arrays = -1
     for item in items[:count]:
         if _is_mask(item):
             if mask:
@@ -213,7 +290,7 @@ cdef Py_ssize_t _indexing_saving(PyObject* array, PyObject* key, PyObject* value
             mask, spare = item, spare - PyArray_NDIM(<Array*>item)
         elif item != Py_None and item != Py_Ellipsis:
             spare -= 1
-    if not mask or spare < 0:
+    if spare < 0:
         return OTHER
     for item in items[:count]:
         if item == mask or item == Py_Ellipsis:
@@ -227,11 +304,20 @@ cdef Py_ssize_t _indexing_saving(PyObject* array, PyObject* key, PyObject* value
             if length == OTHER:
                 return OTHER
             # It may step over elements, or leave short rows.
-            skips += axis == _fastest(<Array*>array) and length < lengths[axis]
+            skips += axis == fastest and length < lengths[axis]
             size, axis = size * length, axis + 1
+        elif not mask and (length := _count_of(item)):
+            places, arrays = max(places, length), arrays + 1 + _conversion(item)
+            is_strided, axis = is_strided or axis == fastest, axis + 1
         elif item != Py_None:
             return OTHER
     size *= PyArray_MultiplyList(lengths + axis, ndim - axis)
+    if places:
+        places = max(places, _broadcast_size(items, count))
+        is_strided = size > 1 and (is_strided or skips or _awkwardness(array, <Array*>array, False))
+        return _saving_by(Picked(<Array*>array, places, size, arrays, is_strided), rates, value)
+    if not mask or rates == &ACCUMULATING:
+        return OTHER
     cdef Masked job = Masked(<Array*>array, mask, size, first, SCATTERED * skips, 0)
     cdef bint is_part = count > 1 or PyArray_NDIM(<Array*>mask) < ndim
     if not value:
@@ -281,11 +367,51 @@ cdef Py_ssize_t _joining_saving(PyObject* pieces, bint is_inner_axis) noexcept:
     return _within(size, saving)
 
 
+cdef Py_ssize_t _taking_saving(PyObject* array, PyObject** rest, Py_ssize_t count) noexcept:
+    """The first integer after the indices is taken for the axis."""
+    cdef Array* x = <Array*>array
+    cdef Py_ssize_t ndim = PyArray_NDIM(x), size = _size(array), axis = -ndim - 1
+    cdef Picked job = Picked(x, _count_of(rest[0]), 1, _conversion(rest[0]), False)
+    if not job.places or job.places * size < hooks[<int>TAKE].gate:
+        return 0 if job.places else OTHER
+    for item in rest[1:count]:
+        if PyLong_CheckExact(item):
+            axis = PyNumber_AsSsize_t(item, NULL)
+            break
+    if -ndim <= axis < ndim:
+        axis += ndim * (axis < 0)
+        job.places *= PyArray_MultiplyList(PyArray_DIMS(x), axis)
+        job.row = PyArray_MultiplyList(PyArray_DIMS(x) + axis + 1, ndim - axis - 1)
+    saving = _saving_by(job, &TAKING_BY_INDEX, NULL)
+    return saving + <Py_ssize_t>(COPIED * size * (saving >= 0 and not PyArray_IS_C_CONTIGUOUS(x)))
+
+
+cdef Py_ssize_t _at_saving(PyObject* array, PyObject* key, PyObject* value) noexcept:
+    """NumPy has a fast loop for one axis and one dtype, which also names its errors otherwise."""
+    cdef int own = PyArray_TYPE(<Array*>array), theirs = own
+    if PyArray_Check(value):
+        theirs = PyArray_TYPE(<Array*>value) if PyArray_NDIM(<Array*>value) < 2 else -1
+    elif PyLong_CheckExact(value) or PyFloat_CheckExact(value):
+        theirs = cnp.NPY_INTP if PyLong_CheckExact(value) else cnp.NPY_DOUBLE
+    if PyArray_NDIM(<Array*>array) == 1 and own == theirs:
+        return OTHER
+    return _indexing_saving(array, key, value, &ACCUMULATING)
+
+
 cdef Py_ssize_t _saving(Kind kind, PyObject* first, PyObject** rest, Py_ssize_t count) noexcept:
     """From a function's first argument and the rest, keywords' values too, or from a method's."""
     cdef PyObject* second = rest[0] if count else Py_None
     cdef PyObject* third = rest[1] if count > 1 else Py_None
     cdef Masked job = Masked(<Array*>first, second, _size(first), 0, 0, 0)
+    if kind == TAKE:
+        return _taking_saving(first, rest, count) if count else OTHER
+    if kind == AT:
+        return _at_saving(second, third, rest[2]) if count == 3 and PyArray_Check(second) else OTHER
+    if kind == PANDAS_TAKE:
+        if count < 4 or not PyArray_Check(second):
+            return OTHER
+        picked = Picked(<Array*>second, _size(rest[2]), 1, 0, False)
+        return _saving_by(picked, &TAKING_BY_INDEX, NULL)
     if kind == CONCATENATE:
         return _joining_saving(first, PyLong_CheckExact(second) and PyObject_IsTrue(second))
     if kind == WHERE and count:

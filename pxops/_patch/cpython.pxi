@@ -30,6 +30,8 @@ cdef extern from "Python.h":
     Type* Py_TYPE(PyObject*)
     bint PyObject_TypeCheck(PyObject*, Type*)
     bint PyLong_CheckExact(PyObject*)
+    Py_ssize_t PyNumber_AsSsize_t(PyObject*, PyObject* error)
+    bint PyFloat_CheckExact(PyObject*)
     bint PyList_CheckExact(PyObject*)
     bint PyTuple_CheckExact(PyObject*)
     bint PySlice_Check(PyObject*)
@@ -90,3 +92,6 @@ cdef extern from "numpy/arrayobject.h":
     cnp.npy_intp PyArray_ITEMSIZE(Array*)
     cnp.npy_intp PyArray_MultiplyList(cnp.npy_intp*, int)
     PyObject* PyArray_FROM_O(PyObject*)
+
+cdef extern from "numpy/ufuncobject.h":
+    int PyUFunc_GiveFloatingpointErrors(const char* name, int errors)

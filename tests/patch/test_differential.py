@@ -3,12 +3,14 @@
 import contextlib
 import operator
 import random
+import traceback
 import warnings
 
 import numpy as np
 import pytest
 from eager import eagerly_patched, taken
 
+from pxops._cpu import _team
 from pxops._patch import _hooks, _profile
 
 NUMBERS = ["?", "i1", "u1", "i2", "u2", "i4", "u4", "l", "q", "u8", "f2", "f4", "f8", "c8", "c16"]
@@ -59,7 +61,7 @@ class Draw(random.Random):
     def __init__(self, seed):
         super().__init__(seed)
         self.numbers, self.buffers = np.random.default_rng(seed), []
-        self.usual = self.any_dtype()
+        self.usual, self.by_index = self.any_dtype(), seed % 2
 
     def rarely(self, share=0.05):
         return self.random() < share
@@ -143,6 +145,9 @@ class Draw(random.Random):
         return self.randrange(-ndim, ndim) if ndim else 0
 
     def key(self, x):
+        return self.index_key(x) if self.by_index else self.mask_key(x)
+
+    def mask_key(self, x):
         first = 0 if self.rarely(0.5) else self.randrange(x.ndim)
         end = x.ndim if self.rarely(0.4) else self.randint(first + 1, x.ndim)
         mask = self.mask(self.shape() if self.rarely(0.03) else x.shape[first:end])
@@ -160,6 +165,45 @@ class Draw(random.Random):
         key = [*sides[0], mask, *sides[1]]
         while self.rarely(0.2):
             extra = self.choice([None] * 8 + [..., True, [0], mask, 0.5, np.array(0)])
+            key.insert(self.randint(0, len(key)), extra)
+        return tuple(key)
+
+    def indices(self, shape, length):
+        """With repeats, and now and then one that is out of bounds."""
+        dtype = self.choice([*["i8"] * 6, "i4", "i1", "u1", "u2", "u8", ">i4", ">u8"])
+        dtype = self.choice(["?", "f4", "m8[s]"]) if self.rarely(0.02) else dtype
+        low = -length if np.dtype(dtype).kind == "i" and self.rarely(0.3) else 0
+        stray = self.choice([length, -length - 1, -1, -(2**63)]) if self.rarely(0.03) else None
+
+        def make(size):
+            values = self.numbers.integers(low, max(length, 1), size)
+            if size and stray is not None:
+                values[self.randrange(size)] = stray
+            return values.astype(dtype)
+
+        indices = self.laid_out(shape, make)
+        return indices.tolist() if self.rarely(0.1) else indices
+
+    def index_key(self, x):
+        shape = self.shape()[: self.choice([1, 1, 2, 3])]
+        shape = shape if x.size < 1000 else tuple(min(n, 5) for n in shape)
+        if self.rarely(0.3):
+            return self.indices(shape, len(x))
+        axes = self.sample(range(x.ndim), self.choice([1, x.ndim, self.randint(1, x.ndim)]))
+        key = [
+            self.indices(self.part_of(shape), n) if axis in axes else self.item(n)
+            for axis, n in enumerate(x.shape)
+        ]
+        if self.rarely(0.3):
+            start = self.randint(0, x.ndim)
+            end = min([axis for axis in axes if axis >= start], default=x.ndim)
+            key[start : self.randint(start, end)] = [...]
+        elif self.rarely(0.3):
+            del key[max(axes) + 1 :]
+        while self.rarely(0.15):
+            extra = self.choice(
+                [None] * 8 + [..., True, [True], np.ones(2, bool), 0.5, np.array(0)]
+            )
             key.insert(self.randint(0, len(key)), extra)
         return tuple(key)
 
@@ -195,6 +239,34 @@ def assignment(draw):
         shape = np.empty(x.shape, bool)[key].shape
     function = increase if draw.rarely(0.1) and x.dtype.kind in "iu" else operator.setitem
     return function, (x, key, draw.value(shape, x)), {}
+
+
+def at(draw):
+    ufunc = draw.choice([*[np.add] * 4, np.subtract, np.maximum, np.minimum, np.multiply])
+    if draw.rarely(0.9):
+        draw.usual = np.dtype(draw.choice([*NUMBERS, *["i4", "l", "f4", "f8"] * 3]))
+    x = draw.array(draw.shape(draw.choice([1, 2, 2])), draw.usual)
+    key, shape = draw.index_key(x) if draw.rarely(0.95) else draw.mask_key(x), ()
+    with contextlib.suppress(Exception):
+        shape = np.empty(x.shape, bool)[key].shape
+    value = draw.choice([1, 0.5, -0.0, 0.1]) if draw.rarely(0.1) else draw.value(shape, x)
+    if x.ndim == 1 < len(shape) and isinstance(value, np.ndarray | list | tuple):
+        # NumPy's loop for one axis reads beyond values that are to be broadcast.
+        value = draw.array(shape)
+    return ufunc.at, (x, key, value), {}
+
+
+def take(draw):
+    x = draw.array(draw.shape(0))
+    axis = draw.axis(x.ndim)
+    length = x.shape[axis] if type(axis) is int and axis < x.ndim else x.size
+    mode = {"mode": draw.choice(["raise", "wrap", "clip", "fill", 0])} if draw.rarely(0.4) else {}
+    indices = draw.indices(tuple(min(n, 9) for n in draw.shape(0)[:2]), length * (1 + len(mode)))
+    if mode.get("mode") == "wrap" and np.any(np.abs(np.asarray(indices).astype("f8")) > 1e6):
+        # NumPy wraps by repeated subtraction.
+        mode = {}
+    function = draw.choice([np.take, np.ndarray.take])
+    return function, (x, indices, axis), mode | draw.out(function, x, indices, axis)
 
 
 def increase(x, key, value):
@@ -297,6 +369,8 @@ MAKERS = {
     "place": in_c_order(np.place),
     "extract": in_c_order(np.extract),
     "compress": compress,
+    "take": take,
+    "at": at,
     "choose": choose,
     "nonzero": nonzero,
     "count_nonzero": count_nonzero,
@@ -372,7 +446,7 @@ def compare(name, seeds):
 
 @pytest.mark.parametrize("name", MAKERS)
 def test_a_program_cannot_tell(name):
-    compare(name, range(600))
+    compare(name, range(1200 if name.startswith("__") else 600))
 
 
 @pytest.mark.parametrize("name", MAKERS)
@@ -387,6 +461,40 @@ def test_nor_under_the_profile(name, monkeypatch):
             profile.rows.clear()
     finally:
         _hooks.observe(None)
+
+
+@pytest.mark.parametrize("name", ["__setitem__", "at"])
+def test_nor_when_threads_share_out_the_target(name):
+    _team.force(True)
+    try:
+        compare(name, range(601, 1200, 2))
+    finally:
+        _team.force(False)
+
+
+@pytest.mark.parametrize("errors", ["warn", "raise", "call"])
+@pytest.mark.parametrize("row", [(), (1,), (3,)])
+def test_at_reports_for_the_callers_line_once_all_is_written(errors, row):
+    def seen(context):
+        x, heard = np.full((2, *row), 3e38, "f4"), []
+        terms = np.ones((4, *row), "f4") * np.float32([3e38, -np.inf, 1, -3e38]).reshape(
+            -1, *[1] * len(row)
+        )
+        with (
+            warnings.catch_warnings(record=True, action="always") as caught,
+            np.errstate(all=errors, call=lambda *what: heard.append(what)),
+            context(),
+        ):
+            try:
+                np.add.at(x, np.array([0, 0, 1, 1]), terms)
+            except FloatingPointError as error:
+                heard.append((str(error), len(traceback.extract_tb(error.__traceback__))))
+        assert heard or caught
+        return x.tobytes(), heard, [(str(w.message), w.filename, w.lineno) for w in caught]
+
+    before = taken()["at"]
+    assert seen(eagerly_patched) == seen(contextlib.nullcontext)
+    assert taken()["at"] - before == len(row)
 
 
 def test_where_keeps_numpys_byte_order_for_times():

@@ -33,6 +33,8 @@ LINES = [
         "np.concatenate([x, index > 0], 1)",
     ),
     "np.concatenate([x[:2] + 1, x[2:] + 2], out=x)",
+    *("wide[0][index]", "x[:, index[0]]", "x[index, index.T]", "wide.take(index[0], 1)"),
+    *("x[index[0]] = wide", "x[index, index] = 2", "np.add.at(x, (index, index), 1)"),
 ]
 
 

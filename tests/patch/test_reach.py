@@ -7,6 +7,8 @@ from eager import eagerly_patched, taken
 import pxops as px
 
 SHAPE = (600, 500, 4)
+ROWS = np.random.default_rng(1).integers(-600, 600, 700)
+PAIRS = tuple(np.random.default_rng(2).integers(0, 500, (2, 300_000)))
 
 
 def assign(key, value):
@@ -34,6 +36,11 @@ TAKEN = {
         lambda x, m: x[None, m[..., 0], ...],
         lambda x, m: x.__getitem__(m),
         lambda x, m: np.ma.array(x, mask=~m)[m].filled(),
+        lambda x, m: x[PAIRS],
+        lambda x, m: x.reshape(4, -1)[:, PAIRS[0]],
+        lambda x, m: x[np.ix_(ROWS, ROWS // 2)],
+        lambda x, m: x[0, :2, :3][m.view("u1")],
+        lambda x, m: np.take_along_axis(x, x.argsort(1), 1),
     ],
     "__setitem__": [
         assign(lambda m: m, lambda x, m: 0),
@@ -41,6 +48,18 @@ TAKEN = {
         assign(lambda m: m[..., 0], lambda x, m: (255, 0, 0, 1)),
         assign(lambda m: (m[..., 0], 2), lambda x, m: np.nan),
         increase,
+        assign(lambda m: PAIRS, lambda x, m: x.reshape(-1, 4) + 1),
+        assign(lambda m: (*PAIRS, 1), lambda x, m: 0),
+    ],
+    "at": [
+        in_place(lambda x, m: np.add.at(x, PAIRS, x.reshape(-1, 4) + 1)),
+        in_place(lambda x, m: np.subtract.at(x, (*PAIRS, 0), 1)),
+        in_place(lambda x, m: np.minimum.at(x, ROWS[:600], -x)),
+    ],
+    "take": [
+        lambda x, m: np.take(x, ROWS // 2, axis=1),
+        lambda x, m: x.take(PAIRS[0] * PAIRS[1]),
+        lambda x, m: x.take(ROWS, 1, mode="wrap"),
     ],
     "where": [lambda x, m: np.where(m, x, 0), lambda x, m: np.where(m), lambda x, m: np.triu(x)],
     "copyto": [
@@ -90,7 +109,11 @@ LEFT = [
     in_place(lambda x, m: np.copyto(x, 1, where=np.ones(m.shape, bool, "F"))),
     lambda x, m: x[:2, m[0]],
     lambda x, m: x[np.zeros(len(x), bool)],
-    lambda x, m: x[np.arange(len(x))],
+    lambda x, m: x[ROWS[:9]],
+    lambda x, m: x.take(ROWS),
+    in_place(lambda x, m: np.add.at(x.ravel(), PAIRS[0], x.dtype.type(1))),
+    in_place(lambda x, m: np.add.at(x, PAIRS, 0.1)),
+    in_place(lambda x, m: np.multiply.at(x, PAIRS, 1)),
     lambda x, m: x[m[:, 0, 0], m[:, 0, 0].cumsum()[m[:, 0, 0]] % 2],
     lambda x, m: x[..., 0].astype(object)[m[..., 0]],
     lambda x, m: np.concatenate(list(x.reshape(-1, 400))),
@@ -172,8 +195,10 @@ def test_a_column_keeps_its_name_and_unit(arrays):
     table = pytest.importorskip("astropy.table")
     column, m = table.Column(arrays[0].ravel(), "depth", unit="m"), arrays[1].ravel()
     assert taken_by(lambda x, m: x[m], column, m) == {"__getitem__"}
+    assert taken_by(lambda x, m: x.take(PAIRS[0], axis=0), column, m) == {"take"}
     with px.patch_numpy():
         assert (column[m].name, column[m].unit) == ("depth", "m")
+        assert (column.take(PAIRS[0]).name, column[PAIRS[0]].unit) == ("depth", "m")
 
 
 def test_overrides_see_their_calls_first():

@@ -103,14 +103,16 @@ def test_deleting_is_numpys_error():
 
 
 def test_no_reference_is_kept_or_lost():
-    x, m, value = X.copy(), M.copy(), np.zeros(1)
-    counts = [sys.getrefcount(each) for each in (x, m, value)]
+    x, m, value, i = X.copy(), M.copy(), np.zeros(1), np.arange(9)
+    counts = [sys.getrefcount(each) for each in (x, m, value, i)]
     with eagerly_patched():
         for _ in range(3):
             x[m], x[m, None] = value, value
             x[m], x.compress(m), m.nonzero(), m.choose([x, value]), np.concatenate([x, value])
             np.where(m, x, value), np.where(m, x, None), np.copyto(x, value, where=m)
-    assert [sys.getrefcount(each) for each in (x, m, value)] == counts
+            x[i], x.take(i, axis=0), np.add.at(x[:, None], i, value)
+            x[i] = value
+    assert [sys.getrefcount(each) for each in (x, m, value, i)] == counts
 
 
 def switch_under_threads():
