@@ -10,8 +10,6 @@ NumPy makes, views and casts host arrays, `_cpu.prefault` maps the pages of a la
 `_cpu.window` packs slices of a condition. A device's back end has `empty`, `view` and `cast`.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any, Protocol, TypeAlias
 

@@ -1,7 +1,5 @@
 """The thread limit, the instruction set, and the environment variables that set them."""
 
-from __future__ import annotations
-
 import os
 import sys
 from collections.abc import Iterator

@@ -1,7 +1,5 @@
 """CuPy arrays, with CuPy's allocator and current stream."""
 
-from __future__ import annotations
-
 from math import prod
 from types import SimpleNamespace
 from typing import Any

@@ -1,7 +1,5 @@
 """Running a call on another library's GPU arrays. An adapter fills in the abstract methods."""
 
-from __future__ import annotations
-
 from abc import abstractmethod
 from collections.abc import Iterable
 from contextlib import suppress

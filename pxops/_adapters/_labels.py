@@ -1,7 +1,5 @@
 """Elements meet by position, which is right only if the labels of their axes agree."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

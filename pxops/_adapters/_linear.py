@@ -4,8 +4,6 @@ So one rule serves them all in any autograd: the backward pass is the declared t
 tangent is the function itself.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from types import SimpleNamespace
 from typing import Any

@@ -1,7 +1,5 @@
 """`pxops info`, `pxops bench`, and the help."""
 
-from __future__ import annotations
-
 import argparse
 import math
 import os

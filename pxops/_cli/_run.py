@@ -1,7 +1,5 @@
 """`pxops run`: start the interpreter itself, with `PXOPS_PATCH=1`."""
 
-from __future__ import annotations
-
 import os
 import site
 import sys

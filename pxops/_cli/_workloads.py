@@ -4,8 +4,6 @@ A workload of `n` elements has about that many in its largest array. Data is flo
 half true at random, unless the summary says otherwise.
 """
 
-from __future__ import annotations
-
 import operator
 from collections.abc import Callable
 from functools import cache, partial

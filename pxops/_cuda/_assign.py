@@ -1,7 +1,5 @@
 """Writing each element of an array from a sequence."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from pxops._cuda._arrays import CudaArray, ceil_divide

@@ -1,7 +1,5 @@
 """The `Backend` protocol on a GPU. One object serves one call."""
 
-from __future__ import annotations
-
 import warnings
 from collections.abc import Iterator, Sequence
 from math import prod

@@ -1,7 +1,5 @@
 """Compile one instantiation of a kernel with NVRTC, or find it in the cache on disk."""
 
-from __future__ import annotations
-
 import hashlib
 import importlib
 import os

@@ -1,7 +1,5 @@
 """One GPU as the CUDA driver sees it: its context, its loaded kernels, and reading its memory."""
 
-from __future__ import annotations
-
 import ctypes
 import sys
 from collections.abc import Iterator, Sequence

@@ -1,7 +1,5 @@
 """Moving pieces into and out of a whole, in as few launches as their layouts allow."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from itertools import accumulate
 from math import gcd, prod

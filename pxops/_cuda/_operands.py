@@ -1,7 +1,5 @@
 """Describe arrays and bits to kernels: as a C++ type from `_kernels/`, and that type's fields."""
 
-from __future__ import annotations
-
 import struct
 from collections.abc import Iterable, Sequence
 from functools import lru_cache

@@ -1,7 +1,5 @@
 """Summing a sequence of terms along the axes that an array broadcasts over."""
 
-from __future__ import annotations
-
 from math import gcd, prod
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Choosing between two values at each place: `where`, `masked_fill` and their gradients."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Selecting whole slices: `compress` along an axis, and a Mask over leading axes."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

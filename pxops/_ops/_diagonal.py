@@ -1,7 +1,5 @@
 """Diagonals: `diag_embed`, `diagonal` and their gradients. Each is the other's gradient."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from pxops._ops._declare import op

@@ -1,7 +1,5 @@
 """Joining arrays and taking them apart: `stack`, `unstack`, `concatenate` and their gradients."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from pxops._ops._declare import op

@@ -1,7 +1,5 @@
 """Finding and counting the true elements: `nonzero`, `flatnonzero` and `count_nonzero`."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The ways to make and read a Mask's bits. Like the public functions, they serve every kind."""
 
-from __future__ import annotations
-
 from functools import lru_cache
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Reducing what a mask selects: `masked_sum`, `masked_mean` and their gradients."""
 
-from __future__ import annotations
-
 from math import prod
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Moving the selected elements out and back: `masked_select`, `masked_scatter` and gradients."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from pxops._ops._choose import masked_fill_grad

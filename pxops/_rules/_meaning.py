@@ -1,7 +1,5 @@
 """What an array of another type means beyond its values, told by protocols and not by library."""
 
-from __future__ import annotations
-
 import sys
 from typing import Any, NamedTuple
 

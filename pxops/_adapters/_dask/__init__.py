@@ -6,8 +6,6 @@ A builder takes the function's name and then its arguments but `out`, and comput
 # Dask leaves some of its functions without annotations.
 # mypy: allow-untyped-calls
 
-from __future__ import annotations
-
 from typing import Any
 
 import dask.array

@@ -1,7 +1,5 @@
 """Check and convert arguments without computing them."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import dask.array.core as da

@@ -1,7 +1,5 @@
 """`where` and `masked_fill`, block by block on a common grid."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from functools import partial
 from typing import Any

@@ -1,7 +1,5 @@
 """Select slices along one axis, or over the leading axes that a Mask covers."""
 
-from __future__ import annotations
-
 import sys
 from functools import partial
 from itertools import accumulate, pairwise

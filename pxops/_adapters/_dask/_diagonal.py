@@ -1,7 +1,5 @@
 """Read and write a diagonal in the blocks that it crosses, and touch no others."""
 
-from __future__ import annotations
-
 from functools import partial
 from itertools import accumulate
 from types import SimpleNamespace

@@ -1,7 +1,5 @@
 """Find and count true elements."""
 
-from __future__ import annotations
-
 from functools import partial
 from itertools import accumulate
 from math import prod

@@ -1,7 +1,5 @@
 """Masked sums and means: a tree of the blocks' sums, in double precision, rounded once."""
 
-from __future__ import annotations
-
 from functools import partial
 from typing import Any
 

@@ -7,8 +7,6 @@ then form a 1-D stream, and a gradient has to cut such a stream up again.
 # Dask leaves some of its functions without annotations.
 # mypy: allow-untyped-calls
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import product

@@ -3,8 +3,6 @@
 # Dask leaves some of its functions without annotations.
 # mypy: allow-untyped-calls
 
-from __future__ import annotations
-
 from functools import partial
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Torch tensors: choose between the kernels and a function's spelling in torch's operations."""
 
-from __future__ import annotations
-
 import warnings
 from contextlib import nullcontext
 from typing import Any

@@ -4,8 +4,6 @@ Compilers trace the casts. NumPy takes RAW_BFLOAT16 for a record of one integer,
 or from it may be left to the wrappers.
 """
 
-from __future__ import annotations
-
 from contextlib import suppress
 from functools import reduce
 from math import copysign, frexp, inf

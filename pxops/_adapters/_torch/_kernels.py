@@ -1,7 +1,5 @@
 """Run a call on the kernels, and record it for autograd."""
 
-from __future__ import annotations
-
 import operator
 from typing import Any
 

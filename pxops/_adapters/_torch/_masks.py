@@ -1,7 +1,5 @@
 """A mask, which is a tensor or a Mask, as truth values, as indices, and as a way to move rows."""
 
-from __future__ import annotations
-
 from operator import eq
 from typing import Any
 

@@ -1,7 +1,5 @@
 """What torch is doing, and what a tensor is."""
 
-from __future__ import annotations
-
 import sys
 from collections.abc import Callable, Sequence
 from contextlib import suppress

@@ -1,7 +1,5 @@
 """Reading and writing a diagonal."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import torch

@@ -1,7 +1,5 @@
 """Joining tensors and taking them apart."""
 
-from __future__ import annotations
-
 from functools import partial
 from math import prod
 from typing import Any

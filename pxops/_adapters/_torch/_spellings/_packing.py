@@ -1,7 +1,5 @@
 """Making and reading a Mask's truth values."""
 
-from __future__ import annotations
-
 from math import inf, prod
 from operator import and_, eq, ge, gt, le, lt, ne, or_, xor
 from typing import Any

@@ -1,7 +1,5 @@
 """Counts, sums and means."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import torch

@@ -1,7 +1,5 @@
 """Selecting elements and slices, putting them back, and finding their places."""
 
-from __future__ import annotations
-
 from math import inf, prod
 from operator import eq, le
 from typing import Any
