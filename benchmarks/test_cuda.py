@@ -11,7 +11,8 @@ import pytest
 
 from pxops._cli._workloads import WORKLOADS
 
-PXOPS = {name: workload.pxops for name, workload in WORKLOADS.items()}
+# The nan-functions have no kernels on a GPU.
+PXOPS = {name: workload.pxops for name, workload in WORKLOADS.items() if name[:3] != "nan"}
 
 
 def torch():

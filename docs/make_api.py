@@ -24,6 +24,7 @@ SECTIONS = {
     "pxops._ops._select": "Select elements",
     "pxops._ops._compress": "Select slices",
     "pxops._ops._reduce": "Sum and average",
+    "pxops._ops._nan": "Skip NaN",
     "pxops._ops._nonzero": "Find and count",
     "pxops._ops._join": "Join and split",
     "pxops._ops._diagonal": "Diagonals",

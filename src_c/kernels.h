@@ -54,6 +54,16 @@ typedef struct {
     int64_t high;
 } px_wide;
 
+/* What a reduction that skips NaN does with the other values. Squares are those of the deviations
+ * from a mean, and narrow ones are taken in float. */
+typedef enum { PX_SUM, PX_SQUARES, PX_NARROW_SQUARES, PX_MIN, PX_MAX } px_fold;
+
+/* For each result of one: its total and mean in the values' type, and how many are not NaN. */
+typedef struct {
+    void *totals, *means;
+    double *counts;
+} px_slices;
+
 /* The flat indices that `unravel` takes are below this. */
 #define PX_UNRAVEL_LIMIT 16384
 
@@ -98,6 +108,11 @@ typedef struct {
      */
     void (*add[PX_TERMS])(char *totals, ptrdiff_t down, int across, const char *terms,
                           ptrdiff_t stride, size_t rows, size_t columns, ptrdiff_t ahead);
+
+    /* Folds dense rows of n floats or doubles, `stride` bytes apart, in NumPy's order: into a slice
+     * for each column if `across`, else for each row. Squares are not counted. */
+    void (*fold[2])(px_fold fold, px_slices to, bool across, const char *x, ptrdiff_t stride,
+                    size_t rows, size_t n);
 
     /* Reverses each `unit` of 2, 4 or 8 bytes. `out` may be exactly `source`. */
     void (*swap)(char *out, const char *source, size_t unit, size_t bytes);

@@ -4,6 +4,7 @@
 #include "row_loops.h"
 #include "masked_steps.h"
 #include "value_loops.h"
+#include "nan_loops.h"
 
 #define EACH_WIDTH(define) define(1) define(2) define(4) define(8) define(16)
 #define BY_WIDTH(name) {name##_1, name##_2, name##_4, name##_8, name##_16}
@@ -39,6 +40,7 @@ const px_kernels TABLE = {.name = ISA_NAME,
                           .compress = compress,
                           .expand = expand,
                           .add = ADDERS,
+                          .fold = {px_fold_f32, px_fold_f64},
                           .swap = swap,
 #ifdef OWN_KERNELS
                           .blend_by_bytes = blend_by_bytes,

@@ -109,6 +109,18 @@ def _with_nans(n: int) -> Any:
     return _repeated(np.where(period < 0.1, np.nan, period), (n,))
 
 
+def _gapped_table(n: int, width: int) -> Any:
+    """No row or column is all NaN."""
+    table = _with_nans(_rows(n, width) * width).reshape(-1, width)
+    table[0] = table[:, 0] = 0.5
+    return table
+
+
+def _skipping_nan(name: str, summary: str, width: int, axis: int | None) -> Workload:
+    functions = getattr(px, name), getattr(np, name)
+    return Workload(summary, lambda n: (_gapped_table(n, width), axis), *functions)
+
+
 def _replaced(x: Any, mask: Any, value: Any) -> Any:
     result = x.copy()
     result[mask] = value
@@ -197,6 +209,12 @@ WORKLOADS = {
         lambda x, mask: px.masked_mean_grad(x, mask, x[0], 0),
         lambda x, mask: np.where(mask, x[0] / mask.sum(0, np.float32), 0),
     ),
+    "nansum": _skipping_nan("nansum", "a total", 100, None),
+    "nanmean": _skipping_nan("nanmean", "of 1000 columns", 1000, 0),
+    "nanvar": _skipping_nan("nanvar", "of rows of 100", 100, 1),
+    "nanstd": _skipping_nan("nanstd", "of 30 columns", 30, 0),
+    "nanmin": _skipping_nan("nanmin", "of rows of 10", 10, 1),
+    "nanmax": _skipping_nan("nanmax", "of 30 columns", 30, 0),
     "compress": Workload("rows of 3", lambda n: (*_points(n), 0), px.compress, np.compress),
     "compress_grad": Workload(
         "rows of 3",
@@ -289,6 +307,12 @@ WORKLOADS = {
         lambda n: (_with_nans(n), scattered(n)),
         lambda x, mask: ~px.Mask.isnan(x) & mask,
         lambda x, mask: ~np.isnan(x) & mask,
+    ),
+    "Mask.any": Workload(
+        "isnan(x).any(1), rows of 10",
+        lambda n: (_gapped_table(n, 10),),
+        lambda x: px.Mask.isnan(x).any(1),
+        lambda x: np.isnan(x).any(1),
     ),
     "Mask.isfinite": Workload(
         "isfinite(x)", lambda n: (_with_nans(n),), px.Mask.isfinite, np.isfinite

@@ -29,6 +29,14 @@ cdef extern from "kernels.h" nogil:
     ctypedef enum Term "px_term":
         PX_I8, PX_U8, PX_U64, PX_TIME, PX_WIDE, PX_F32, PX_F64, PX_LONG, PX_BYTE
 
+    ctypedef enum Fold "px_fold":
+        PX_SUM, PX_SQUARES, PX_NARROW_SQUARES, PX_MIN, PX_MAX
+
+    ctypedef struct Slices "px_slices":
+        void* totals
+        void* means
+        double* counts
+
     ctypedef struct Kernels "px_kernels":
         const char* name
         Py_ssize_t (*count)(const uint64_t*, size_t) noexcept nogil
@@ -42,6 +50,7 @@ cdef extern from "kernels.h" nogil:
         void (*add[13])(
             char*, ptrdiff_t, bint, const char*, ptrdiff_t, size_t, size_t, ptrdiff_t
         ) noexcept nogil
+        void (*fold[2])(Fold, Slices, bint, const char*, ptrdiff_t, size_t, size_t) noexcept nogil
         void (*swap)(char*, const char*, size_t, size_t) noexcept nogil
         void (*blend_by_bytes)(char*, const char*, Run, Run, size_t, size_t) noexcept nogil
         void (*interleave[5])(char*, ptrdiff_t, char**, size_t, size_t) noexcept nogil

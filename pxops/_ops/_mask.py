@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from math import prod
 from typing import Any, NoReturn
 
 import numpy as np
@@ -12,7 +13,8 @@ from pxops._backend import Shape
 from pxops._ops import _packing
 from pxops._ops._choose import where
 from pxops._ops._compress import compress_rows, decompress_rows
-from pxops._rules import MaskBase, mask_of
+from pxops._ops._nonzero import count_nonzero
+from pxops._rules import Call, MaskBase, counts_of, mask_of, reduced_axes
 from pxops._rules._meaning import element_type
 
 __all__ = ["Mask"]
@@ -20,6 +22,7 @@ __all__ = ["Mask"]
 # Format 1 is (1, shape, bytes): the bits in C order, least bit first, padded with zeros.
 _PICKLE_FORMAT = 1
 _BOOL = np.dtype(bool)
+_ANY, _ALL = Call("Mask.any", _cpu), Call("Mask.all", _cpu)
 # Such as torch.bool, boolean, bool[pyarrow] and Sparse[bool, False].
 _BOOL_NAME = re.compile(r"(\w+[.[])?bool", re.IGNORECASE)
 
@@ -132,13 +135,32 @@ class Mask(MaskBase):
         """The memory held by the bits and block counts."""
         return int(self._bits.nbytes)
 
-    def any(self) -> bool:
-        """Whether some element is true."""
-        return self.count > 0
+    def any(self, axis: Any = None) -> Any:
+        """Whether some element is true: a bool, or along axes a Mask.
 
-    def all(self) -> bool:
-        """Whether every element is true."""
-        return self.count == self.size
+        >>> table = np.array([[1.0, np.nan], [3.0, 4.0]])
+        >>> (~px.Mask.isnan(table).any(axis=1)).compress(table)
+        array([[3., 4.]])
+        """
+        return self.count > 0 if axis is None else self._along(_ANY, axis)
+
+    def all(self, axis: Any = None) -> Any:
+        """Whether every element is true: a bool, or along axes a Mask.
+
+        >>> np.asarray(px.Mask([[True, False], [True, True]]).all(axis=0))
+        array([ True, False])
+        """
+        return self.count == self.size if axis is None else self._along(_ALL, axis)
+
+    def _along(self, call: Call, axis: Any) -> Mask:
+        axes = reduced_axes(call, self.ndim, axis)
+        if self._bits.adapter is None:
+            # These are as narrow as they can be.
+            counts = counts_of(call, self._bits, self.shape, axes)[0].squeeze(axes)
+        else:
+            counts = count_nonzero(self, axes)
+        least = 1 if call is _ANY else prod([self.shape[axis] for axis in axes])
+        return mask_of(type(self), _packing.compare(counts, ">=", least))
 
     def reshape(self, *shape: Any) -> Mask:
         """The same elements in C order under another shape, in which one length may be -1.

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from pxops._ops._declare import op
-from pxops._rules import Call, counts_output, padding, selection_output
+from pxops._rules import Call, padding, reduction_output, selection_output
 
 __all__ = ["count_nonzero", "flatnonzero", "nonzero"]
 
@@ -56,6 +56,6 @@ def count_nonzero(call: Call, a: Any, axis: Any = None, *, keepdims: bool = Fals
     """
     if axis is None and not keepdims:
         return call.backend.count(a, None)
-    result, with_all_axes = counts_output(call, a, axis, keepdims)
+    result, with_all_axes = reduction_output(call, a, axis, keepdims, _INDEX)
     call.backend.count(a, with_all_axes)
     return result[()] if call.is_on_host and not result.ndim else result

@@ -78,10 +78,20 @@ cdef list _vote(tuple operands, int ndim, int joined):
     return [order[ndim - 1 - turn if joined == ELEMENTWISE else turn] for turn in range(ndim)]
 
 
-cdef list _counted_order(condition):
-    """As `np.count_nonzero` does. It copies all but bools first, sorted by stride."""
-    if not _is_array(condition) or not size_of(condition):
+cpdef list copied_order(array):
+    """That of `np.array(array)`, which sorts the axes by stride."""
+    if _is_c(array):
         return None
-    if _dtype_of(condition).kind == b"b":
-        return _vote((condition,), condition.ndim, ELEMENTWISE)
-    return [a for _, a in sorted([(-abs(s), a) for a, s in enumerate(condition.strides)])]
+    return [a for _, a in sorted([(-abs(s), a) for a, s in enumerate(array.strides)])]
+
+
+cdef list _reduced_order(array, bint is_in_place):
+    """As NumPy's reductions do, which may work on a copy. Bools never need one."""
+    if not _is_array(array) or not size_of(array) or _is_c(array):
+        return None
+    if not is_in_place and _dtype_of(array).kind != b"b":
+        order = copied_order(array)
+        # Only the ranks of its strides count.
+        ranks = [len(order) - order.index(axis) for axis in range(len(order))]
+        array = view(array, array.shape, tuple(ranks))
+    return _vote((array,), array.ndim, ELEMENTWISE)

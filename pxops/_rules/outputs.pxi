@@ -4,7 +4,6 @@ cdef extern from "numpy/arrayobject.h":
     # Takes over a reference to the dtype.
     object PyArray_Zeros(int, const npy_intp*, DType, int)
 
-cdef object _INDEX = np.dtype(np.intp)
 # From this size malloc may take fresh pages.
 cdef Py_ssize_t _MAPPED_BYTES = 128 << 10
 
@@ -196,18 +195,18 @@ def slice_outputs(CallBase call, out, array, int axis, needs, /):
     return outputs(call, out, shapes, dtype, needs)
 
 
-def counts_output(CallBase call, condition, axis, bint keepdims, /):
-    """A new result of `count_nonzero`, and the same with the counted axes kept at length 1."""
+def reduction_output(CallBase call, array, axis, bint keepdims, dtype, bint is_in_place=False, /):
+    """A new result laid out as NumPy's, and the same with the reduced axes kept at length 1."""
     if axis is not None and not isinstance(axis, tuple):
         # NumPy takes no other sequence.
         axis = integer(call, "axis", axis)
-    cdef tuple shape = shape_of(condition), counted = reduced_axes(call, len(shape), axis)
+    cdef tuple shape = shape_of(array), counted = reduced_axes(call, len(shape), axis)
     cdef list kept = [a for a in range(len(shape)) if keepdims or a not in counted]
     cdef list reduced = [1 if a in counted else shape[a] for a in range(len(shape))]
-    cdef list order = _counted_order(condition) if len(kept) > 1 else None
+    cdef list order = _reduced_order(array, is_in_place) if len(kept) > 1 else None
     if order is not None:
         order = [kept.index(a) for a in order if a in kept]
-    result = output(call, None, tuple([reduced[a] for a in kept]), _INDEX, order)
+    result = output(call, None, tuple([reduced[a] for a in kept]), dtype, order)
     steps = result.strides
     strides = [steps[kept.index(a)] if a in kept else 0 for a in range(len(shape))]
     return result, view(result, tuple(reduced), tuple(strides))

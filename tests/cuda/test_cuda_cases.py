@@ -110,6 +110,14 @@ def test_a_pickled_mask_loads_on_the_host(gpu, rng):
     cases.check(np.asarray(pickle.loads(pickle.dumps(mask))), truth)
 
 
+@pytest.mark.parametrize("name", ["any", "all"])
+def test_a_mask_along_an_axis_stays_on_its_gpu(gpu, rng, name):
+    truth = cases.truths(rng, (3, 333))
+    mask = getattr(px.Mask(gpu.send(truth)), name)(0)
+    assert "cuda" in repr(mask)
+    cases.check(np.asarray(pickle.loads(pickle.dumps(mask))), getattr(truth, name)(0))
+
+
 def test_results_have_numpys_memory_order(gpu, rng):
     x = np.asfortranarray(cases.small(rng, (600, 3, 5), "f4"))
     for case in [

@@ -13,16 +13,17 @@ import pxops as px
 
 IN_NUMPY = ("where", "compress", "flatnonzero", "count_nonzero", "stack", "concatenate")
 VIEWS = ("unstack", "diagonal")
+SKIP_NAN = ("nansum", "nanmean", "nanvar", "nanstd", "nanmin", "nanmax")
 SETTINGS = ("get_num_threads", "set_num_threads", "show_config")
 SETTINGS += ("patch_numpy", "unpatch_numpy", "numpy_is_patched")
 
 
 def test_only_the_documented_names_are_public():
     public = {name for name in dir(px) if not name.startswith("_")}
-    assert public == set(px.__all__) == {*cases.FUNCTIONS, *SETTINGS, "Mask"}
+    assert public == set(px.__all__) == {*cases.FUNCTIONS, *SKIP_NAN, *SETTINGS, "Mask"}
 
 
-@pytest.mark.parametrize("name", [*IN_NUMPY[1:], *VIEWS, "nonzero"])
+@pytest.mark.parametrize("name", [*IN_NUMPY[1:], *VIEWS, *SKIP_NAN, "nonzero"])
 def test_signatures_add_only_keywords_to_numpy_s(name):
     try:
         theirs = inspect.signature(getattr(np, name)).parameters

@@ -276,3 +276,19 @@ def test_isfinite_takes_complex_numbers_that_have_no_real_view():
         pytest.skip("this ml_dtypes has no complex32")
     x = np.array([1, np.inf, 2j]).astype(dtype)
     assert np.asarray(px.Mask.isfinite(x)).tolist() == [True, False, True]
+
+
+@pytest.mark.parametrize("name", ["any", "all"])
+@pytest.mark.parametrize("shape", [(7,), (300, 3), (2, 256), (2, 65536), (4, 1, 70), (0, 3)])
+def test_any_and_all_along_axes(rng, shape, name):
+    for share, order in [(0, "C"), (0.02, "F"), (0.5, "C"), (0.99, "C"), (1, "F")]:
+        condition = np.asarray(rng.random(shape) < share, order=order)
+        for axis in [*range(-1, len(shape)), (), tuple(range(len(shape)))[::2]]:
+            result = getattr(px.Mask(condition), name)(axis=axis)
+            assert type(result) is px.Mask
+            assert np.array_equal(np.asarray(result), getattr(condition, name)(axis))
+
+
+def test_any_refuses_a_bad_axis():
+    with pytest.raises(np.exceptions.AxisError, match=r"Mask\.any"):
+        px.Mask([True]).any(1)

@@ -24,8 +24,8 @@ def test_every_function_and_mask_method_has_a_workload():
     settings = {"Mask", "get_num_threads", "set_num_threads", "show_config"}
     settings |= {"patch_numpy", "unpatch_numpy", "numpy_is_patched"}
     methods = [name for name, _ in inspect.getmembers(px.Mask, callable) if name[0] != "_"]
-    # These read no elements.
-    methods = set(methods) - {"any", "all", "reshape"}
+    # `all` is the same work as `any`, and `reshape` reads no elements.
+    methods = set(methods) - {"all", "reshape"}
     assert set(px.__all__) - settings | {f"Mask.{name}" for name in methods} <= set(WORKLOADS)
 
 

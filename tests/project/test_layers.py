@@ -29,7 +29,7 @@ MAY_IMPORT = {
 }
 CPU_MODULES = [
     *["system", "core", "team", "traversal", "planes", "layout", "casts", "operands"],
-    *["masks", "bits", "selectors", "one_block", "packing", "tasks", "sums"],
+    *["masks", "bits", "selectors", "one_block", "packing", "tasks", "sums", "nan"],
     *["where", "masked_select", "masked_select_grad", "stack_grad", "diag_embed", "compare"],
     *["offsets", "take", "put"],
 ]

@@ -65,12 +65,15 @@ def signature(node):
 
 
 MASK = CLASSES["Mask"]
-FUNCTIONS = [(px, name, STUB) for name in px.__all__ if name != "Mask"]
+# These take their types from NumPy's stubs.
+IMPORTS = [alias for node in STUB.body if isinstance(node, ast.ImportFrom) for alias in node.names]
+NUMPYS = {alias.name for alias in IMPORTS if alias.asname == alias.name}
+FUNCTIONS = [(px, name, STUB) for name in px.__all__ if name not in {"Mask", *NUMPYS}]
 METHODS = [(px.Mask, name, MASK) for name in sorted({node.name for node in declared(MASK.body)})]
 
 
 def test_the_stub_declares_exactly_the_public_names():
-    assert public(node.name for node in declared(STUB.body)) | set(TWINS) == set(px.__all__)
+    assert public(node.name for node in declared(STUB.body)) | {*TWINS, *NUMPYS} == set(px.__all__)
     assert public(node.name for node in declared(MASK.body)) == public(dir(px.Mask))
     assert (PACKAGE / "py.typed").exists()
 

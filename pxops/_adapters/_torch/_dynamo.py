@@ -80,6 +80,12 @@ class GraphMask:
     def reshape(self, *shape: Any) -> GraphMask:
         return GraphMask(self.truth.reshape(*shape))
 
+    def any(self, axis: Any = None) -> Any:
+        return self.count > 0 if axis is None else GraphMask(self.truth.any(axis))
+
+    def all(self, axis: Any = None) -> Any:
+        return self.count == self.size if axis is None else GraphMask(self.truth.all(axis))
+
     @property
     def count(self) -> Any:
         return self.truth.sum().item()
@@ -97,7 +103,7 @@ class GraphMask:
         return GraphMask(self.truth ^ getattr(other, "truth", other))
 
     __rand__, __ror__, __rxor__ = __and__, __or__, __xor__
-    any, all, __bool__ = Mask.any, Mask.all, Mask.__bool__
+    __bool__ = Mask.__bool__
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
         return np.array(Mask(self.truth), dtype)

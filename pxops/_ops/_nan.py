@@ -1,0 +1,158 @@
+"""NumPy's nan-functions in one pass, with its bits and its warnings."""
+
+from __future__ import annotations
+
+import inspect
+import sys
+import warnings
+from typing import Any
+
+import numpy as np
+
+from pxops import _cpu
+from pxops._rules import Call, NoKernel, leave_to_numpy, reduction_output
+
+__all__ = ["nanmax", "nanmean", "nanmin", "nanstd", "nansum", "nanvar"]
+
+_UNSET: Any = np._NoValue  # type: ignore[attr-defined]
+_CALLS = {name: Call(name, _cpu) for name in __all__}
+_SIGNATURES = {name: inspect.signature(getattr(np, name)) for name in __all__}
+_POSITIONAL = {
+    name: [own.name for own in signature.parameters.values() if own.kind != own.KEYWORD_ONLY]
+    for name, signature in _SIGNATURES.items()
+}
+_FLOATS = {code: np.dtype(code) for code in "fd"}
+# Before 2.3, NumPy adds a buffer's length at a time even if it needs no buffer.
+_ALWAYS_BUFFERS = tuple(map(int, np.__version__.split(".")[:2])) < (2, 3)
+_USUAL_BUFFER = 8192
+_TOO_FEW = {"nanmean": "Mean of empty slice", "nanvar": "Degrees of freedom <= 0 for slice."}
+# A warning names the first frame beyond these. The patch may call through torch's.
+_GO_BETWEENS = "pxops.", "torch._dynamo.eval_frame"
+
+
+def _like_numpy(name: str, what: str, example: str) -> Any:
+    def function(*arguments: Any, **keywords: Any) -> Any:
+        try:
+            return on_kernels(name, *arguments, **keywords)
+        except NoKernel as error:
+            reason = error.args[0]
+        kinds = type(arguments[0] if arguments else keywords.get("a")).__mro__
+        if any(cls.__module__.partition(".")[0] in ("torch", "paddle") for cls in kinds):
+            raise TypeError(f"{name}: a is a tensor; use masked_sum or masked_mean with ~a.isnan()")
+        if reason:
+            leave_to_numpy(name, reason)
+        return getattr(np, name)(*arguments, **keywords)
+
+    function.__name__ = function.__qualname__ = name
+    function.__signature__ = _SIGNATURES[name]  # type: ignore[attr-defined]
+    function.__doc__ = f"""The {what} of what is not NaN, with the bits of `numpy.{name}`.
+
+    >>> px.{name}(np.array([[1.0, np.nan, 5.0], [3.0, 3.0, np.nan]]), axis=1)
+    array([{example}])
+    """
+    return function
+
+
+nansum = _like_numpy("nansum", "sum", "6., 6.")
+nanmean = _like_numpy("nanmean", "mean", "3., 3.")
+nanvar = _like_numpy("nanvar", "variance", "4., 0.")
+nanstd = _like_numpy("nanstd", "standard deviation", "2., 0.")
+nanmin = _like_numpy("nanmin", "minimum", "1., 3.")
+nanmax = _like_numpy("nanmax", "maximum", "5., 3.")
+
+
+def on_kernels(name: str, /, *arguments: Any, **keywords: Any) -> Any:
+    """Raises `NoKernel` before it has any effect: with no reason if NumPy has no work to do."""
+    given = dict(zip(_POSITIONAL[name], arguments, strict=False), **keywords)
+    is_known = "a" in given and given.keys() <= _SIGNATURES[name].parameters.keys()
+    if not is_known or len(given) < len(arguments) + len(keywords):
+        raise NoKernel("")
+    return _reduce(name, **given)
+
+
+def _reduce(
+    name: str,
+    a: Any,
+    axis: Any = None,
+    dtype: Any = None,
+    out: Any = None,
+    ddof: Any = 0,
+    keepdims: Any = _UNSET,
+    correction: Any = _UNSET,
+    **rare: Any,
+) -> Any:
+    if type(a) is not np.ndarray and type(a) is not np.memmap:
+        raise NoKernel(f"type {type(a).__name__}")
+    if not (a.ndim and a.size and are_axes(axis, a.ndim)):
+        raise NoKernel("")
+    if correction is not _UNSET and type(ddof) is int and not ddof:
+        ddof, correction = correction, _UNSET
+    is_usual = isinstance(ddof, (int, float, np.integer)) and -(2**31) < ddof < 2**31
+    is_usual &= correction is _UNSET and (keepdims is _UNSET or type(keepdims) in (bool, int))
+    if not is_usual or any(value is not _UNSET for value in rare.values()):
+        raise NoKernel("rare options")
+    dtype, is_extreme = _result_dtype(a.dtype, dtype), name in ("nanmin", "nanmax")
+    chunk = np.getbufsize() if (_ALWAYS_BUFFERS or a.dtype != dtype) and not is_extreme else a.size
+    if chunk < min(_USUAL_BUFFER, a.size):
+        raise NoKernel("a small np.setbufsize")
+    a, keepdims = np.asarray(a), keepdims is not _UNSET and keepdims
+    result, with_all_axes = reduction_output(_CALLS[name], a, axis, keepdims, dtype, is_extreme)
+    if out is not None and not _is_like(out, result):
+        raise NoKernel("an out of another type, dtype or order")
+    events = _cpu.skip_nan(name, a, with_all_axes, ddof, chunk)
+    if events:
+        _report_errors(name, events)
+    if name == "nanstd":
+        np.sqrt(result, out=result)
+    if out is not None:
+        out[...] = result
+    if events & _cpu.Event.TOO_FEW:
+        _warn_of_too_few(name)
+    return out if out is not None else result if result.ndim else result[()]
+
+
+def are_axes(axis: Any, ndim: int) -> bool:
+    """Whether NumPy takes them, which it is left to say otherwise."""
+    axes = () if axis is None else axis if type(axis) is tuple else (axis,)
+    valid = [own for own in axes if type(own) is int or isinstance(own, np.integer)]
+    return len({int(own) % ndim for own in valid if -ndim <= own < ndim}) == len(axes)
+
+
+def _result_dtype(own: Any, wanted: Any) -> Any:
+    dtype = own if wanted is None else np.dtype(wanted)
+    is_plain = own.metadata is dtype.metadata is None and (wanted is None or dtype.isnative)
+    if not (is_plain and own.char in _FLOATS and dtype.char in (own.char, "d")):
+        raise NoKernel(f"dtype {own}" if wanted is None else f"dtype {own} as {dtype}")
+    return _FLOATS[dtype.char]
+
+
+def _is_like(out: Any, result: Any) -> bool:
+    """NumPy adds in the dtype of `out`, and its layout has a say in the order."""
+    if type(out) is not np.ndarray or (out.dtype, out.shape) != (result.dtype, result.shape):
+        return False
+    is_ordered = out.ndim < 2 or out.strides == result.strides
+    return bool(is_ordered and out.flags.behaved and 0 not in out.strides)
+
+
+def _report_errors(name: str, events: int) -> None:
+    """NumPy reports an invalid step itself, on a slice that has the same one."""
+    if events & _cpu.Event.OVERFLOW or (
+        events & _cpu.Event.UNDERFLOW and np.geterr()["under"] != "ignore"
+    ):
+        # Only NumPy's separate passes tell in which step it was.
+        raise NoKernel("an overflow or underflow")
+    if events & _cpu.Event.CANCELLED:
+        np.nansum(np.array([np.inf, -np.inf]))
+    if events & _cpu.Event.INFINITE and name in ("nanvar", "nanstd"):
+        np.nanvar(np.array([np.inf]))
+
+
+def _warn_of_too_few(name: str) -> None:
+    if name == "nanstd":
+        # This warning names a line of NumPy's.
+        np.nanstd(np.array([np.nan]))
+        return
+    frame, level = sys._getframe(), 1
+    while frame.f_back and str(frame.f_globals.get("__name__")).startswith(_GO_BETWEENS):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(_TOO_FEW.get(name, "All-NaN slice encountered"), RuntimeWarning, level)
