@@ -12,6 +12,7 @@ import statistics
 import time
 import timeit
 import tracemalloc
+import warnings
 
 import numpy as np
 from tables import head, row
@@ -253,12 +254,32 @@ def concatenate(draw):
     }
 
 
+def reduced_axes(draw):
+    some = tuple(axis for axis in range(len(draw.shape)) if draw.random() < 0.5)
+    return draw.choice([None, draw.axis, draw.axis, some])
+
+
+def skipping_nan(draw):
+    name, share = draw.choice(["sum", "mean", "var", "std", "min", "max"]), draw.choice([0, 0.01])
+    dtype = draw.choice(["f4", "f4", "f8", "f8", ">f4"])
+    x = draw.laid_out(
+        draw.shape, lambda n: np.where(UNIFORM[:n] < share, np.nan, UNIFORM[:n]).astype(dtype)
+    )
+    return f"np.nan{name}(x, axis)", {"x": x, "axis": reduced_axes(draw)}
+
+
+def reducing_bools(draw):
+    line = f"m.{draw.choice(['sum', 'any', 'all'])}(axis)"
+    return line, {"m": draw.mask(draw.shape), "axis": reduced_axes(draw)}
+
+
 FORMS = {
     form.__name__: form
     for form in (
         *(reading, assignment, where, copyto, putmask, place, extract, compress, choose),
         *(nonzero, count_nonzero, concatenate),
         *(gathering, scattering, at, take, pandas_take),
+        *(skipping_nan, reducing_bools),
     )
 }
 CONTEXTS = contextlib.nullcontext, px.patch_numpy
@@ -323,6 +344,8 @@ def main():
     )
     parser.add_argument("--no-targets", action="store_true", help="always exit with status 0")
     options = parser.parse_args()
+    # Of slices that are all NaN.
+    warnings.simplefilter("ignore", RuntimeWarning)
     clock = time.thread_time if options.cpu else time.perf_counter
     px.set_num_threads(1 if options.cpu else None)
     seeds = range(options.first, options.first + options.calls)

@@ -23,6 +23,7 @@ SECTIONS = {
     "pxops._ops._choose": "Choose",
     "pxops._ops._select": "Select elements",
     "pxops._ops._compress": "Select slices",
+    "pxops._ops._take": "Take by index",
     "pxops._ops._reduce": "Sum and average",
     "pxops._ops._nan": "Skip NaN",
     "pxops._ops._nonzero": "Find and count",

@@ -1,7 +1,5 @@
 """NumPy's nan-functions in one pass, with its bits and its warnings."""
 
-from __future__ import annotations
-
 import inspect
 import sys
 import warnings
@@ -14,7 +12,7 @@ from pxops._rules import Call, NoKernel, leave_to_numpy, reduction_output
 
 __all__ = ["nanmax", "nanmean", "nanmin", "nanstd", "nansum", "nanvar"]
 
-_UNSET: Any = np._NoValue  # type: ignore[attr-defined]
+UNSET: Any = np._NoValue  # type: ignore[attr-defined]
 _CALLS = {name: Call(name, _cpu) for name in __all__}
 _SIGNATURES = {name: inspect.signature(getattr(np, name)) for name in __all__}
 _POSITIONAL = {
@@ -77,29 +75,30 @@ def _reduce(
     dtype: Any = None,
     out: Any = None,
     ddof: Any = 0,
-    keepdims: Any = _UNSET,
-    correction: Any = _UNSET,
+    keepdims: Any = UNSET,
+    correction: Any = UNSET,
     **rare: Any,
 ) -> Any:
     if type(a) is not np.ndarray and type(a) is not np.memmap:
         raise NoKernel(f"type {type(a).__name__}")
     if not (a.ndim and a.size and are_axes(axis, a.ndim)):
         raise NoKernel("")
-    if correction is not _UNSET and type(ddof) is int and not ddof:
-        ddof, correction = correction, _UNSET
+    if correction is not UNSET and type(ddof) is int and not ddof:
+        ddof, correction = correction, UNSET
     is_usual = isinstance(ddof, (int, float, np.integer)) and -(2**31) < ddof < 2**31
-    is_usual &= correction is _UNSET and (keepdims is _UNSET or type(keepdims) in (bool, int))
-    if not is_usual or any(value is not _UNSET for value in rare.values()):
+    is_usual &= correction is UNSET and (keepdims is UNSET or type(keepdims) in (bool, int))
+    if not is_usual or any(value is not UNSET for value in rare.values()):
         raise NoKernel("rare options")
     dtype, is_extreme = _result_dtype(a.dtype, dtype), name in ("nanmin", "nanmax")
     chunk = np.getbufsize() if (_ALWAYS_BUFFERS or a.dtype != dtype) and not is_extreme else a.size
     if chunk < min(_USUAL_BUFFER, a.size):
         raise NoKernel("a small np.setbufsize")
-    a, keepdims = np.asarray(a), keepdims is not _UNSET and keepdims
-    result, with_all_axes = reduction_output(_CALLS[name], a, axis, keepdims, dtype, is_extreme)
+    keepdims = keepdims is not UNSET and keepdims
+    x = np.asarray(a)
+    result, with_all_axes = reduction_output(_CALLS[name], x, axis, keepdims, dtype, is_extreme)
     if out is not None and not _is_like(out, result):
         raise NoKernel("an out of another type, dtype or order")
-    events = _cpu.skip_nan(name, a, with_all_axes, ddof, chunk)
+    events = _cpu.skip_nan(name, x, with_all_axes, ddof, chunk)
     if events:
         _report_errors(name, events)
     if name == "nanstd":
@@ -108,7 +107,8 @@ def _reduce(
         out[...] = result
     if events & _cpu.Event.TOO_FEW:
         _warn_of_too_few(name)
-    return out if out is not None else result if result.ndim else result[()]
+    # A scalar, or for a memmap a view, as from NumPy.
+    return out if out is not None else result if result.ndim and x is a else result[()]
 
 
 def are_axes(axis: Any, ndim: int) -> bool:

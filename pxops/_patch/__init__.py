@@ -9,7 +9,7 @@ from functools import cache
 
 import numpy as np
 
-from pxops._patch import _functions, _indexing, _pandas  # noqa: F401
+from pxops._patch import _functions, _indexing, _pandas, _reductions  # noqa: F401
 from pxops._patch._hooks import Entry, hide_from_torch
 from pxops._patch._startup import when_imported
 from pxops._patch._table import SERVED, checked_entry

@@ -26,7 +26,9 @@ include "cpython.pxi"
 # NumPy's functions, then from `NONZERO` the methods of its arrays and ufuncs, then the slots.
 cpdef enum Kind:
     WHERE, CONCATENATE, COPYTO, COUNT_NONZERO, PUTMASK, PLACE, EXTRACT, PANDAS_TAKE
+    NANSUM, NANMEAN, NANVAR, NANSTD, NANMIN, NANMAX
     NONZERO, CHOOSE, COMPRESS, TAKE, AT
+    REDUCE
     GETITEM, SETITEM
     KINDS
 

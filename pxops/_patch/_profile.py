@@ -10,7 +10,7 @@ from collections import defaultdict
 from collections.abc import Callable
 from functools import partial
 from time import perf_counter
-from types import FrameType
+from types import FrameType, FunctionType, SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -22,10 +22,11 @@ _ROWS = 25
 # NumPy is timed on this much of a call's arrays. All of them would raise the peak of memory.
 _SAMPLE_BYTES = 2 << 20
 _CALLS = {"__getitem__": "x[{}]", "__setitem__": "x[{}] = v", "pandas_take": "pandas' take"}
+_CALLS["reduce"] = "sum/any/all"
 # Where a call may have indices. The array that they index comes before them.
 _KEY_AT = {"__getitem__": 1, "__setitem__": 1, "take": 1, "at": 2, "pandas_take": 2}
 # Through these, `np.nonzero` and its like call the method, and the hooks call us.
-_GO_BETWEENS = "numpy._core.fromnumeric", "torch._dynamo.eval_frame"
+_GO_BETWEENS = "numpy._core.fromnumeric", "numpy._core._methods", "torch._dynamo.eval_frame"
 _FOLDERS = os.path.dirname(os.__file__), site.getusersitepackages(), *site.getsitepackages()
 _LIBRARIES = "<frozen ", *[os.path.join(folder, "") for folder in (*_FOLDERS, *np.__path__)]
 
@@ -109,8 +110,9 @@ def _estimate(entry: Entry, call: Any) -> float:
         if entry.name == "__setitem__" and not indices and np.size(arguments[2]) > side // 8:
             x, key, value = arguments
             arguments = x, key, np.resize(value, probe(x.__getitem__, key).shape)
+        numpys = _silenced(entry.name) if entry.name.startswith("nan") else entry.numpys
         start = perf_counter()
-        probe(entry.numpys, *arguments, **keywords)
+        probe(numpys, *arguments, **keywords)
     except Declined:
         return 0
     seconds = perf_counter() - start
@@ -121,6 +123,15 @@ def _estimate(entry: Entry, call: Any) -> float:
             (x.size / max(middle(x).size, 1) for x in map(np.asarray, given)), default=1
         )
     return seconds * sum(x.size for x in arrays) / max(sum(middle(x).size for x in arrays), 1)
+
+
+def _silenced(name: str) -> Any:
+    """A nan-function that warns of nothing. Filters would be shared by all threads."""
+    own = getattr(np, name.replace("std", "var"))._implementation
+    scope = {**own.__globals__, "warnings": SimpleNamespace(warn=lambda *_, **__: None)}
+    silent = FunctionType(own.__code__, scope, name, own.__defaults__)
+    silent.__kwdefaults__ = own.__kwdefaults__
+    return silent
 
 
 def _mapped(change: Callable[[Array], Any], value: Any) -> Any:

@@ -400,6 +400,8 @@ cdef Py_ssize_t _at_saving(PyObject* array, PyObject* key, PyObject* value) noex
 
 cdef Py_ssize_t _saving(Kind kind, PyObject* first, PyObject** rest, Py_ssize_t count) noexcept:
     """From a function's first argument and the rest, keywords' values too, or from a method's."""
+    if NANSUM <= kind <= NANMAX or kind == REDUCE:
+        return _reducing_saving(kind, first, rest, count)
     cdef PyObject* second = rest[0] if count else Py_None
     cdef PyObject* third = rest[1] if count > 1 else Py_None
     cdef Masked job = Masked(<Array*>first, second, _size(first), 0, 0, 0)
@@ -450,3 +452,64 @@ cdef Py_ssize_t _saving(Kind kind, PyObject* first, PyObject** rest, Py_ssize_t 
     if kind == COUNT_NONZERO and second == Py_None and PyArray_TYPE(job.array) <= cnp.NPY_ULONGLONG:
         return _within(job.size, BULK_BYTE * job.size * PyArray_ITEMSIZE(job.array))
     return _within(job.size, job.size)
+
+
+# NumPy's time less ours in a reduction: for each element, each run of its inner loop, and each
+# result. Only an extreme, `any` and `all` have vector loops there, which may also stop early.
+cdef struct ReducingRates:
+    double element, run, result
+
+cdef ReducingRates SKIPPING_NAN = ReducingRates(0.7, 12, -2)
+cdef ReducingRates EXTREME = ReducingRates(-0.1, 14, -3)
+cdef ReducingRates COUNTING = ReducingRates(0.15, 12, -1)
+cdef ReducingRates TESTING = ReducingRates(-0.3, 14, -1)
+# On an element of an extreme that is strided, or that comes from beyond the cache.
+cdef double STRIDED_EXTREME = 1, DISTANT_EXTREME = 0.13
+cdef Py_ssize_t DISTANT_BYTES = 16 << 20
+cdef object ADD = np.add, OR = np.logical_or, AND = np.logical_and, FIRST_AXIS = 0
+
+
+cdef bint _is_reduced(PyObject* axes, int axis, int ndim) noexcept:
+    """Anything but an int or a tuple of them is taken to mean all."""
+    cdef int overflows
+    if PyLong_CheckExact(axes):
+        return PyLong_AsLongAndOverflow(axes, &overflows) in (axis, axis - ndim)
+    for index in range(PySequence_Fast_GET_SIZE(axes) if PyTuple_CheckExact(axes) else 0):
+        item = PySequence_Fast_ITEMS(axes)[index]
+        if not PyTuple_CheckExact(item) and _is_reduced(item, axis, ndim):
+            return True
+    return not PyTuple_CheckExact(axes)
+
+
+cdef Py_ssize_t _reducing_saving(
+    Kind kind, PyObject* first, PyObject** rest, Py_ssize_t count
+) noexcept:
+    cdef PyObject* axes = rest[0] if count else Py_None
+    cdef ReducingRates rates = EXTREME if kind >= NANMIN else SKIPPING_NAN
+    if kind == REDUCE:
+        if not count or Py_TYPE(rest[0]) != <Type*>cnp.ndarray:
+            return OTHER
+        if first != <PyObject*>ADD and first != <PyObject*>OR and first != <PyObject*>AND:
+            return OTHER
+        rates = COUNTING if first == <PyObject*>ADD else TESTING
+        first, axes = rest[0], rest[1] if count > 1 else <PyObject*>FIRST_AXIS
+    cdef Array* x = <Array*>first
+    cdef Py_ssize_t size = _size(first), results = 1, run = 1, end = PY_SSIZE_T_MAX
+    if size < 0 or kind == REDUCE and PyArray_TYPE(x) != cnp.NPY_BOOL:
+        return OTHER
+    if kind != REDUCE and PyArray_TYPE(x) not in (cnp.NPY_FLOAT, cnp.NPY_DOUBLE):
+        return OTHER
+    if size < FIXED_COST:
+        return 0
+    cdef int ndim = PyArray_NDIM(x), fastest = _fastest(x), axis
+    cdef bint is_along = _is_reduced(axes, fastest, ndim)
+    # A run goes through memory up to the first axis of the other kind.
+    for axis in range(ndim):
+        results *= 1 if _is_reduced(axes, axis, ndim) else PyArray_DIMS(x)[axis]
+        end = end if _is_reduced(axes, axis, ndim) == is_along else min(end, _step(x, axis))
+    for axis in range(ndim):
+        run *= PyArray_DIMS(x)[axis] if axis == fastest or _step(x, axis) < end else 1
+    if kind == NANMIN or kind == NANMAX:
+        rates.element += STRIDED_EXTREME * (_step(x, fastest) > PyArray_ITEMSIZE(x))
+        rates.element += DISTANT_EXTREME * (size * PyArray_ITEMSIZE(x) >= DISTANT_BYTES)
+    return _within(size, size * rates.element + size // run * rates.run + results * rates.result)

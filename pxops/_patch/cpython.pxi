@@ -24,6 +24,7 @@ cdef extern from "Python.h":
         METH_VARARGS, METH_KEYWORDS, METH_FASTCALL
         Py_TPFLAGS_HAVE_VECTORCALL, Py_TPFLAGS_HEAPTYPE
     const Py_ssize_t PY_SSIZE_T_MAX
+    long PyLong_AsLongAndOverflow(PyObject*, int* overflows)
     PyObject* Py_None
     PyObject* Py_Ellipsis
 

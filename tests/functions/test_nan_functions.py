@@ -142,7 +142,7 @@ def test_a_signalling_nan_is_skipped_in_silence():
 
 @pytest.mark.parametrize("name", NAMES[1:])
 def test_a_warning_names_the_line_that_numpys_does(name):
-    with pytest.warns(RuntimeWarning) as heard:
+    with warnings.catch_warnings(record=True, action="always") as heard:
         for module in (px, np):
             getattr(module, name)(np.array([np.nan]))
     assert len({(each.filename, each.lineno) for each in heard}) == len(heard) - 1 == 1

@@ -360,7 +360,49 @@ def concatenate(draw):
     return function, (pieces, axis), keywords
 
 
+def reduction_options(draw, ndim):
+    axes = tuple(draw.sample(range(ndim), draw.randint(0, ndim)))
+    keywords = {"axis": axes if draw.rarely(0.3) else draw.axis(ndim)} if draw.rarely(0.8) else {}
+    if draw.rarely(0.3):
+        keywords["keepdims"] = draw.choice([True, True, False, 1, None])
+    if draw.rarely(0.15):
+        keywords["dtype"] = draw.choice([None, float, "f4", bool, int, np.intp, "u1"])
+    if draw.rarely():
+        keywords[draw.choice(["where", "initial"])] = draw.choice([True, False])
+    return keywords
+
+
+def skipping_nan(function):
+    def make(draw):
+        # Which NaN or zero results is not promised, so there is one of each.
+        pool = [0, 0.1, -2.7, 1e3 / 3, *[np.nan] * draw.choice([0, 1, 9])]
+        pool += draw.choice([[]] * 6 + [[np.inf], [np.inf, -np.inf], [3e38], [1e-30]])
+        dtype = draw.choice(
+            ["f4", "f4", "f8", "f8", ">f4", "c8", np.dtype("f8", metadata={"a": 1})]
+        )
+        x = draw.laid_out(draw.shape(0), lambda n: draw.numbers.choice(pool, n).astype(dtype))
+        keywords = reduction_options(draw, x.ndim)
+        if function in (np.nanvar, np.nanstd) and draw.rarely(0.4):
+            keywords[draw.choice(["ddof", "correction"])] = draw.choice([1, 2, 0.5, None])
+        with warnings.catch_warnings(action="ignore"):
+            return function, (x,), keywords | draw.out(function, x, keywords.get("axis"))
+
+    return make
+
+
+def reduce(draw):
+    x = draw.condition(draw.shape(0))
+    functions = [np.sum, np.any, np.all, np.ndarray.sum, np.ndarray.any, np.ndarray.all]
+    function = draw.choice([*functions, np.add.reduce, np.logical_or.reduce, np.maximum.reduce])
+    return function, (x,), reduction_options(draw, x.ndim) | draw.out(function, x)
+
+
 MAKERS = {
+    **{
+        name: skipping_nan(getattr(np, name))
+        for name in ("nansum", "nanmean", "nanvar", "nanstd", "nanmin", "nanmax")
+    },
+    "reduce": reduce,
     "__getitem__": reading,
     "__setitem__": assignment,
     "where": where,

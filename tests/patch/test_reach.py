@@ -65,9 +65,20 @@ TAKEN = {
     "copyto": [
         in_place(lambda x, m: np.copyto(x, 1, where=m)),
         lambda x, m: np.select([m, x > 0], [x, -x], 7),
-        lambda x, m: np.nansum(np.where(m, x, np.nan), 0),
         lambda x, m: np.nan_to_num(np.where(m, x, np.nan)),
         lambda x, m: np.ma.array(x, mask=m).filled(0),
+    ],
+    "nansum": [lambda x, m: np.nansum(np.where(m, x, np.nan), 0)],
+    "nanmean": [lambda x, m: np.nanmean(x), lambda x, m: np.nanmean(x, axis=(0, 1), dtype=float)],
+    "nanvar": [lambda x, m: np.nanvar(x, -1, ddof=1)],
+    "nanstd": [lambda x, m: np.nanstd(x, axis=1, keepdims=True)],
+    "nanmin": [lambda x, m: np.nanmin(x, -1)],
+    "nanmax": [lambda x, m: np.nanmax(x, axis=(0, 1))],
+    "reduce": [
+        lambda x, m: m.sum(),
+        lambda x, m: np.sum(m, axis=0),
+        lambda x, m: m.any(-1),
+        lambda x, m: np.all(m, axis=(0, 1)),
     ],
     "putmask": [in_place(lambda x, m: np.putmask(x, m, -x))],
     "place": [in_place(lambda x, m: np.place(x, m, -x[m]))],
@@ -97,6 +108,10 @@ TAKEN = {
     ],
 }
 LEFT = [
+    # NumPy stops early.
+    lambda x, m: m.any(),
+    lambda x, m: np.all(m, axis=(1, 2)),
+    lambda x, m: x.sum(-1),
     lambda x, m: x[:9, :9][m[:9, :9]],
     lambda x, m: x[3, m[0]],
     lambda x, m: x[:, m[0]],

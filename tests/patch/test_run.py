@@ -39,7 +39,7 @@ import numpy as np
 x = np.arange(1e6)
 for _ in range(3):
     x[x % 2 > 0] = 0
-total = np.nansum(x)
+total = np.nansum(x) + np.select([x > 0], [x])[2]
 x[:9][x[:9] > 0]
 x.astype(object)[x > 5]
 np.copyto(x, x[::-1], where=x < 5)
@@ -154,7 +154,8 @@ def test_the_profile_says_what_happened_to_each_line(folder):
     rows = {" ".join(re.sub(r"\d+\.\d", "", line).split()) for line in errors.splitlines()}
     assert rows >= {
         "masks.py:4 x[mask] = v 3 taken over",
-        "masks.py:5 copyto numpy _replace_nan 1 taken over",
+        "masks.py:5 nansum 1 taken over",
+        "masks.py:5 copyto numpy select 1 taken over",
         "masks.py:6 x[mask] 1 left to NumPy: small",
         "masks.py:7 x[mask] 1 left to NumPy: dtype object",
         "masks.py:8 copyto 1 left to NumPy: overlap",

@@ -231,6 +231,19 @@ def test_an_entry_that_does_not_fit_stays_unpatched_with_one_warning(misfit):
     assert returned(patch_twice, misfit) == ((False, True), [("RuntimeWarning", True)])
 
 
+def left_if_numpy_buffered_otherwise():
+    from pxops import _patch
+    from pxops._ops import _nan
+
+    _nan._ALWAYS_BUFFERS = not _nan._ALWAYS_BUFFERS
+    with warnings.catch_warnings(action="ignore"), px.patch_numpy():
+        return sorted(_patch._unfit)
+
+
+def test_another_order_of_addition_is_noticed():
+    assert returned(left_if_numpy_buffered_otherwise) == ["nanmean", "nanstd", "nansum", "nanvar"]
+
+
 def test_a_finalizer_may_mask_while_the_interpreter_ends():
     child = python(
         "import os, numpy as np, pxops\n"
