@@ -8,10 +8,15 @@
 /* Steps that gain from vectors only with a mask of lanes. Tails touch nothing beyond their end. */
 #ifndef HAS_MASKED_STEPS
 #define places_word places_each
-#define pack_tail pack_each
 #define compress_tail compress_each
 #define expand_tail expand_each
 #define HAS_MASKED_STEPS false
+
+PX_INLINE uint64_t pack_tail(const char *source, size_t n, uint64_t significant, size_t width) {
+    char padded[64 * 16];
+    memset(padded, 0, 64 * width);
+    return pack_word(memcpy(padded, source, n * width), significant, width);
+}
 #endif
 
 static ptrdiff_t count_bits(const uint64_t *bits, size_t n) {

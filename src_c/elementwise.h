@@ -22,16 +22,6 @@ PX_INLINE void read_ahead(const char *word, size_t width) {
         PX_PREFETCH(word, 1024 + 64 * line, 1);
 }
 
-PX_INLINE uint64_t pack_each(const char *source, size_t n, uint64_t significant, size_t width) {
-    uint64_t word = 0;
-    for (size_t i = 0; i < n; i++) {
-        uint64_t halves[2] = {0, 0};
-        memcpy(halves, source + i * width, width);
-        word |= (uint64_t)(((halves[0] | halves[1]) & significant) != 0) << i;
-    }
-    return word;
-}
-
 /* The next three visit only the set bits. */
 PX_INLINE void compress_each(char *out, uint64_t word, const char *source, size_t width) {
     for (; word; word &= word - 1, out += width)

@@ -21,7 +21,7 @@ static void blend_by_bytes(char *out, const char *bytes, px_run x, px_run y, siz
 #endif
 
 PX_INLINE bool is_dense(px_run run, size_t width) {
-    return HAS_VECTORS && px_is_vector_width(width) && run.stride == (ptrdiff_t)width;
+    return px_is_vector_width(width) && run.stride == (ptrdiff_t)width;
 }
 
 PX_INLINE bool is_dense_or_constant(px_run run, size_t width) {
@@ -35,53 +35,53 @@ PX_INLINE px_run after(px_run run, ptrdiff_t n) {
 /* Cuts the whole words off the front of `rest`, or nothing unless vectors `apply`. */
 PX_INLINE px_bits whole_words(px_bits *rest, bool apply) {
     const px_bits all = *rest;
-    const ptrdiff_t n = apply ? all.n - all.n % 64 : 0;
+    const ptrdiff_t n = HAS_VECTORS && apply ? all.n - all.n % 64 : 0;
     if (n)
         *rest = (px_bits){all.words + n / 64, all.n - n, count_bits(all.words + n / 64, all.n - n)};
     return (px_bits){all.words, n, all.count - rest->count};
 }
 
-/* Whether `out` holds the background, so that only selected places remain. Where those are few, it
- * pays to make it so. */
-PX_INLINE bool holds_background(px_run out, px_bits chosen, px_run background, size_t width) {
-    if (out.data == background.data)
-        return true;
-    if (!is_sparse(chosen) || !is_dense(out, width) || !is_dense_or_constant(background, width))
-        return false;
-    for (ptrdiff_t i = 0, n = background.stride ? chosen.n : 64; i < chosen.n; i += n)
-        memcpy(after(out, i).data, background.data, px_min(n, chosen.n - i) * width);
-    return true;
+/* The background, and the selected places over it. A dense background is faster to copy whole. */
+static void overlay(px_run out, px_bits chosen, side source, px_run background, size_t width) {
+    const bool is_whole =
+        out.data != source.data && is_dense(out, width) && is_dense_or_constant(background, width);
+    if (out.data != background.data && !is_whole)
+        move_selected(by_place(out), by_place(background), chosen, PX_ONES, width);
+    else if (out.data != background.data)
+        for (ptrdiff_t i = 0, n = background.stride ? chosen.n : 64; i < chosen.n; i += n)
+            memcpy(after(out, i).data, background.data, px_min(n, chosen.n - i) * width);
+    if (out.data != source.data)
+        move_selected(by_place(out), source, chosen, 0, width);
+}
+
+/* Whether only the selected places are to be visited, and so vectors and typed loops do nothing. */
+PX_INLINE bool visits(px_run out, px_bits chosen, px_run background, size_t width) {
+    return out.data == background.data || !px_is_vector_width(width) ||
+           (chosen.count && is_sparse(chosen) && is_dense(out, width) &&
+            is_dense_or_constant(background, width));
 }
 
 static ptrdiff_t blend(px_run out, px_bits chosen, px_run x, px_run y, size_t width,
                        bool leaves_rest) {
-    const bool spares_x = x.stride && x.data != out.data;
-    if ((spares_x || out.data == y.data) && holds_background(out, chosen, y, width)) {
-        if (x.data != out.data)
-            move_selected(by_place(out), by_place(x), chosen, 0, width);
-        return chosen.n;
-    }
-    const px_bits words =
-        whole_words(&chosen, is_dense(out, width) && is_dense_or_constant(x, width) &&
-                                 is_dense_or_constant(y, width));
+    const bool are_dense =
+        is_dense(out, width) && is_dense_or_constant(x, width) && is_dense_or_constant(y, width);
+    const bool is_visited = visits(out, chosen, y, width);
+    const px_bits words = whole_words(&chosen, are_dense && !is_visited);
     if (words.n)
         BY_VECTORS(blend_words, out.data, words, x, y);
-    if (!chosen.n || (leaves_rest && px_is_vector_width(width)))
+    if (!chosen.n || (leaves_rest && !is_visited))
         return words.n;
-    const side rest = by_place(after(out, words.n));
-    if (x.data != out.data)
-        move_selected(rest, by_place(after(x, words.n)), chosen, 0, width);
-    move_selected(rest, by_place(after(y, words.n)), chosen, PX_ONES, width);
+    overlay(after(out, words.n), chosen, by_place(after(x, words.n)), after(y, words.n), width);
     return words.n + chosen.n;
 }
 
 static px_done compress(px_run out, px_bits chosen, px_run source, size_t width, bool leaves_rest) {
-    const bool visits = is_sparse(chosen) || !px_is_vector_width(width);
+    const bool is_visited = is_sparse(chosen) || !px_is_vector_width(width);
     const px_bits words =
-        whole_words(&chosen, !visits && is_dense(out, width) && is_dense(source, width));
+        whole_words(&chosen, !is_visited && is_dense(out, width) && is_dense(source, width));
     if (words.n)
         BY_VECTORS(compress_words, out.data, words, source.data);
-    if (!chosen.n || (leaves_rest && !visits))
+    if (!chosen.n || (leaves_rest && !is_visited))
         return (px_done){words.n, words.count};
     move_selected(by_rank(after(out, words.count)), by_place(after(source, words.n)), chosen, 0,
                   width);
@@ -90,18 +90,15 @@ static px_done compress(px_run out, px_bits chosen, px_run source, size_t width,
 
 static px_done expand(px_run out, px_bits chosen, px_run source, px_run background, size_t width,
                       bool leaves_rest) {
-    if (holds_background(out, chosen, background, width)) {
-        move_selected(by_place(out), by_rank(source), chosen, 0, width);
-        return (px_done){chosen.n, chosen.count};
-    }
-    const px_bits words = whole_words(&chosen, is_dense(out, width) && is_dense(source, width) &&
-                                                   is_dense_or_constant(background, width));
+    const bool are_dense =
+        is_dense(out, width) && is_dense(source, width) && is_dense_or_constant(background, width);
+    const bool is_visited = visits(out, chosen, background, width);
+    const px_bits words = whole_words(&chosen, are_dense && !is_visited);
     if (words.n)
         BY_VECTORS(expand_words, out.data, words, source.data, background);
-    if (!chosen.n || (leaves_rest && px_is_vector_width(width)))
+    if (!chosen.n || (leaves_rest && !is_visited))
         return (px_done){words.n, words.count};
-    const side rest = by_place(after(out, words.n));
-    move_selected(rest, by_rank(after(source, words.count)), chosen, 0, width);
-    move_selected(rest, by_place(after(background, words.n)), chosen, PX_ONES, width);
+    overlay(after(out, words.n), chosen, by_rank(after(source, words.count)),
+            after(background, words.n), width);
     return (px_done){words.n + chosen.n, words.count + chosen.count};
 }

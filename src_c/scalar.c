@@ -11,10 +11,13 @@ PX_INLINE size_t popcount(uint64_t word) {
 }
 
 PX_INLINE uint64_t pack_word(const char *source, uint64_t significant, size_t width) {
-    if (width > 1)
-        return pack_each(source, 64, significant, width);
     uint64_t word = 0;
-    for (size_t i = 0; i < 64; i += 8) {
+    for (size_t i = 0; width > 1 && i < 64; i++) {
+        uint64_t halves[2] = {0, 0};
+        memcpy(halves, source + i * width, width);
+        word |= (uint64_t)(((halves[0] | halves[1]) & significant) != 0) << i;
+    }
+    for (size_t i = 0; width == 1 && i < 64; i += 8) {
         uint64_t bytes;
         memcpy(&bytes, source + i, 8);
         bytes &= significant;

@@ -68,14 +68,19 @@ cdef void _embed(Embed job, Block* block, const element[:, :] x, element[:, :] o
             n = min(end - rank, line.length - rank % line.length)
             rows = min(end - rank, sheet_size - rank % sheet_size) // n if n == line.length else 1
             first = job.start + offset_of(&job.places, rank) - block.first
-            for row in range(rows):
-                for k in range(n):
-                    place, own = first + row * sheet.stride + k * line.stride, rank - begin + k
+            # The longer of the two is the inner loop.
+            outer, inner = Axis(rows, sheet.stride, n), Axis(n, line.stride, 1)
+            if rows > n:
+                outer, inner = inner, outer
+            for row in range(outer.length):
+                place, own = first + row * outer.stride, rank - begin + row * outer.inner
+                for k in range(inner.length):
                     if sizeof(element) == 1 and width > 1:
                         memcpy(&out[o, place], &x[i, own], width)
                     else:
                         out[o, place] = x[i, own]
-                rank += n
+                    place, own = place + inner.stride, own + inner.inner
+            rank += rows * n
         job.out.write(block.first, block.n, block)
 
 

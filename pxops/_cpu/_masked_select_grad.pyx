@@ -99,11 +99,11 @@ cdef Expand _planned(
     share = mask.host_count / <double>max(mask.size, 1)
     job.source.traffic *= share
     if is_view_of(background, out):
-        job.background, operands = job.out, (job.selection, job.source, job.out)
+        job.background = job.out
         job.out.traffic = min(job.out.traffic, share * (64 + job.width))
     else:
         job.background = job.operand(background, part, STRIDED | CONSTANT)
-        operands = job.selection, job.source, job.background, job.out
+    operands = job.selection, job.source, job.background, job.out
     job.plan(part, operands, BY_SHAPE if is_sum else ANYWHERE)
     return job
 

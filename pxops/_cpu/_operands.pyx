@@ -85,9 +85,10 @@ cdef class BlockJob(Job):
             # Something transposed needs its many rows in a block.
             self.row = order.tile if cuts == ANYWHERE else 0
         for operand in operands:
-            operand.is_staged |= operand.row and (not self.row or operand.row % self.row)
+            if operand.row and (not self.row or operand.row % self.row):
+                operand.is_staged = True
             is_buffered |= operand.is_staged
-            needs_gil |= operand.cast is not None and operand.cast.needs_gil
+            needs_gil = needs_gil or (operand.cast is not None and operand.cast.needs_gil)
         size = buffer_for(self.width) if cuts == BY_SHAPE else self.buffer_bytes
         length = min(<Py_ssize_t>LONG_BLOCK, LARGE_BLOCK_BYTES // self.width)
         length = size // self.width if is_buffered else length

@@ -147,7 +147,7 @@ cdef Where _planned(condition, ndarray x, ndarray y, const Traversal* order, nda
     if size >= STREAMED_BYTES and kernels.stream and is_dense(&job.out.layout):
         is_new = not (job.skips_y or is_view_of(x, out))
         job.out.streams = job.out.is_staged = is_new and is_resident(job.out.origin + size // 2)
-    job.plan(order, (job.condition, job.x, job.out) + (job.y,) * (not job.skips_y), ANYWHERE)
+    job.plan(order, (job.condition, job.x, job.y, job.out), ANYWHERE)
     return job
 
 

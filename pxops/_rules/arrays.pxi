@@ -60,7 +60,7 @@ cdef inline bint _is_array(value) noexcept:
 
 cdef inline DType _dtype_of(like):
     """A wrapper that reads an array's dtype spends a twentieth of a small call on that."""
-    if isinstance(like, ndarray):
+    if type(like) is ndarray:
         return (<ndarray>like).descr
     return <DType>like if isinstance(like, DType) else like.dtype
 

@@ -105,7 +105,7 @@ cdef int _promotion_code(operand) except -2:
         return NUMBERS if _is_exact_float(operand) else -1
     if is_number(operand):
         return NUMBERS + (1 if type(operand) is float else 2 if type(operand) is bool else 3)
-    cdef DType dtype = (<ndarray>operand).descr if isinstance(operand, ndarray) else operand
+    cdef DType dtype = _dtype_of(operand)
     return dtype.type_num if _is_builtin(dtype) else -1
 
 
@@ -114,9 +114,7 @@ cdef inline bint _is_builtin(DType dtype) noexcept:
 
 
 cdef inline bint _is_canonical(DType dtype) except -1:
-    """Whether it has kernels, and promotion with itself leaves it as it is."""
-    if _is_builtin(dtype):
-        return True
+    """For one that `_promotions` lacks: whether promotion with itself leaves it as it is."""
     if dtype.kind not in b"fcmMSU" or not 0 < dtype.type_num < NUMBERS or not dtype.itemsize:
         return False
     return cnp.PyArray_ISNBO(dtype.byteorder) and (<object>dtype).metadata is None
@@ -124,16 +122,20 @@ cdef inline bint _is_canonical(DType dtype) except -1:
 
 cpdef DType result_type(first, second):
     """Of two arrays, dtypes or Python numbers."""
-    if not (is_number(first) or is_number(second)) and _dtype_of(first) is _dtype_of(second):
-        if _is_canonical(_dtype_of(first)):
-            return _dtype_of(first)
     cdef int row = _promotion_code(first), column = _promotion_code(second)
     if row < 0 or column < 0:
-        return _result_type(first, second)
+        if not (is_number(first) or is_number(second)) and _dtype_of(first) is _dtype_of(second):
+            if _is_canonical(_dtype_of(first)):
+                return _dtype_of(first)
+        return _result_type(_weak_or_dtype(first), _weak_or_dtype(second))
     cdef Py_ssize_t place = row * (NUMBERS + 4) + column
     if _promotions[place] is None:
-        _promotions[place] = _result_type(first, second)
+        _promotions[place] = _result_type(_weak_or_dtype(first), _weak_or_dtype(second))
     return <DType>_promotions[place]
+
+
+cdef inline _weak_or_dtype(operand):
+    return operand if is_number(operand) else _dtype_of(operand)
 
 
 cpdef cast(array, DType dtype):
@@ -179,13 +181,9 @@ cpdef weak_number(function, name, value, DType dtype):
         raise OverflowError(f"{function}: {name} does not fit {dtype}: {error}") from None
 
 
-cdef inline _promoted_as(operand):
-    return operand.dtype if isinstance(operand, DeviceArray) else operand
-
-
 def promoted(function, x, y, /):
     """Two arrays or Python numbers as arrays, and their common dtype. A back end casts them."""
-    cdef DType dtype = result_type(_promoted_as(x), _promoted_as(y))
+    cdef DType dtype = result_type(x, y)
     if is_number(x):
         x = weak_number(function, "x", x, dtype)
     if is_number(y):
@@ -207,6 +205,8 @@ cdef bint _is_cast_first(DType source, DType dtype) except -1:
 
 cdef inline _readable(array, DType dtype):
     """An operand that a back end can read in this dtype. A scalar is cast only once."""
+    if _dtype_of(array) is dtype:
+        return array
     cdef bint is_scalar = isinstance(array, ndarray) and not (<ndarray>array).ndim
     return cast(array, dtype) if is_scalar or _is_cast_first(_dtype_of(array), dtype) else array
 
