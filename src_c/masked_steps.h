@@ -55,9 +55,9 @@ static void overlay(px_run out, px_bits chosen, side source, px_run background, 
 }
 
 /* Whether only the selected places are to be visited, and so vectors and typed loops do nothing. */
-PX_INLINE bool visits(px_run out, px_bits chosen, px_run background, size_t width) {
+PX_INLINE bool visits(px_run out, px_bits chosen, px_run source, px_run background, size_t width) {
     return out.data == background.data || !px_is_vector_width(width) ||
-           (chosen.count && is_sparse(chosen) && is_dense(out, width) &&
+           (chosen.count && is_sparse(chosen) && out.data != source.data && is_dense(out, width) &&
             is_dense_or_constant(background, width));
 }
 
@@ -65,7 +65,7 @@ static ptrdiff_t blend(px_run out, px_bits chosen, px_run x, px_run y, size_t wi
                        bool leaves_rest) {
     const bool are_dense =
         is_dense(out, width) && is_dense_or_constant(x, width) && is_dense_or_constant(y, width);
-    const bool is_visited = visits(out, chosen, y, width);
+    const bool is_visited = visits(out, chosen, x, y, width);
     const px_bits words = whole_words(&chosen, are_dense && !is_visited);
     if (words.n)
         BY_VECTORS(blend_words, out.data, words, x, y);
@@ -92,7 +92,7 @@ static px_done expand(px_run out, px_bits chosen, px_run source, px_run backgrou
                       bool leaves_rest) {
     const bool are_dense =
         is_dense(out, width) && is_dense(source, width) && is_dense_or_constant(background, width);
-    const bool is_visited = visits(out, chosen, background, width);
+    const bool is_visited = visits(out, chosen, source, background, width);
     const px_bits words = whole_words(&chosen, are_dense && !is_visited);
     if (words.n)
         BY_VECTORS(expand_words, out.data, words, source.data, background);
