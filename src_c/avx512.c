@@ -107,6 +107,19 @@ PX_INLINE uint64_t pack_word(const char *source, uint64_t significant, size_t wi
     return pack_tail(source, 64, significant, width);
 }
 
+PX_INLINE void blend_tail(char *out, uint64_t word, const char *x, const char *y, size_t n,
+                          size_t width) {
+    PX_UNROLL
+    for (size_t i = 0; i < width; i++) {
+        if (64 * i >= n * width)
+            continue;
+        size_t at = 64 * i, bytes = n * width - at;
+        __m512i set = load_part(x + at, bytes), clear = load_part(y + at, bytes);
+        store_part(out + at, SIZED(_mm512_mask_blend, , lanes_of(word, i, width), clear, set),
+                   bytes);
+    }
+}
+
 /* On Zen 4, half vectors are 3 to 8% faster here. */
 PX_INLINE void blend_word(char *out, uint64_t word, const char *x, const char *y, size_t width) {
     PX_UNROLL

@@ -1,6 +1,6 @@
 /* The kernels that make, count and list bits, written once. The including file defines `popcount`
  * and the steps on 64 elements pack_word and index_word. With HAS_MASKED_STEPS, it also defines
- * the four that are named below. */
+ * the five that are named below. */
 
 /* How far those steps may write (compress, index) or read (expand) past their last element. */
 #define OVERRUN_BYTES 64
@@ -8,6 +8,7 @@
 /* Steps that gain from vectors only with a mask of lanes. Tails touch nothing beyond their end. */
 #ifndef HAS_MASKED_STEPS
 #define places_word places_each
+#define blend_tail blend_each
 #define compress_tail compress_each
 #define expand_tail expand_each
 #define HAS_MASKED_STEPS false

@@ -3,12 +3,13 @@
 
 PX_INLINE void compare_words(uint64_t *bits, px_run a, px_run b, size_t words, px_relation relation,
                              px_numbers numbers, uint64_t flip, size_t width) {
+    const bool asks = px_is_intel;
     for (size_t step = 0; step < words; step++) {
         size_t at = by_turns(step, words, width);
         const char *x = a.data + at * 64 * a.stride, *y = b.data + at * 64 * b.stride;
-        if (a.stride)
-            read_ahead(x, width);
-        if (b.stride)
+        if (asks)
+            read_ahead(a.stride ? x : y, width);
+        if (asks && a.stride && b.stride)
             read_ahead(y, width);
         bits[at] = compare_word(x, y, relation, numbers, width) ^ flip;
     }

@@ -22,6 +22,14 @@ PX_INLINE void read_ahead(const char *word, size_t width) {
         PX_PREFETCH(word, 1024 + 64 * line, 1);
 }
 
+/* By an index, since compilers turn `bit ? x : y` into a branch. */
+PX_INLINE void blend_each(char *out, uint64_t word, const char *x, const char *y, size_t n,
+                          size_t width) {
+    const char *sides[2] = {y, x};
+    for (size_t at = 0; at < n * width; at += width, word >>= 1)
+        memmove(out + at, sides[word & 1] + at, width);
+}
+
 /* The next three visit only the set bits. */
 PX_INLINE void compress_each(char *out, uint64_t word, const char *source, size_t width) {
     for (; word; word &= word - 1, out += width)

@@ -1,4 +1,4 @@
-/* The loops over whole words of a condition, written once over the vector steps on 64 elements:
+/* The loops over the words of a condition, written once over the vector steps on 64 elements:
  * copy_word, blend_word, compress_word and expand_word. Runs are dense or constant. */
 
 /* A uniform word reads one side only, and in place it touches nothing. */
@@ -10,8 +10,13 @@ PX_INLINE void blend_or_copy(char *out, uint64_t word, const char *x, const char
 }
 
 PX_INLINE void blend_words(char *out, px_bits chosen, px_run x, px_run y, size_t width) {
-    for (ptrdiff_t i = 0; i < chosen.n; i += 64, out += 64 * width)
-        blend_or_copy(out, *chosen.words++, x.data + i * x.stride, y.data + i * y.stride, width);
+    for (ptrdiff_t i = 0; i < chosen.n; i += 64, out += 64 * width) {
+        const char *a = x.data + i * x.stride, *b = y.data + i * y.stride;
+        if (i + 64 <= chosen.n)
+            blend_or_copy(out, *chosen.words++, a, b, width);
+        else
+            blend_tail(out, *chosen.words, a, b, chosen.n - i, width);
+    }
 }
 
 /* Reading the condition amid the operands beats packing a block first: on Zen 3 by 5% for elements
@@ -30,8 +35,8 @@ PX_INLINE bool is_copied(uint64_t word) {
 
 PX_INLINE void compress_words(char *out, px_bits chosen, const char *source, size_t width) {
     size_t left = chosen.count * width;
-    for (; left; source += 64 * width) {
-        uint64_t word = *chosen.words++;
+    for (size_t i = 0; left; i += 64, source += 64 * width) {
+        uint64_t word = px_word_at(chosen.words, i, chosen.n);
         size_t bytes = popcount(word) * width;
         if (is_copied(word))
             copy_word(out, source, width);
@@ -49,14 +54,14 @@ PX_INLINE void expand_words(char *out, px_bits chosen, const char *source, px_ru
     size_t left = chosen.count * width;
     for (ptrdiff_t i = 0; i < chosen.n; i += 64, out += 64 * width) {
         const char *behind = background.data + i * background.stride;
-        uint64_t word = *chosen.words++;
+        uint64_t word = px_word_at(chosen.words, i, chosen.n);
         size_t bytes = popcount(word) * width;
-        if (is_copied(word) || !word)
+        if (is_copied(word) || (!word && i + 64 <= chosen.n))
             copy_word(out, word ? source : behind, width);
         else if (bytes + OVERRUN_BYTES <= left)
             expand_word(out, word, source, behind, width);
         else
-            expand_tail(out, word, source, behind, 64, width);
+            expand_tail(out, word, source, behind, px_min(chosen.n - i, 64), width);
         source += bytes;
         left -= bytes;
     }

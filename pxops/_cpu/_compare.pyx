@@ -16,6 +16,7 @@ from libc.stdint cimport uint64_t
 from libc.string cimport memcpy
 from numpy cimport dtype as DType, ndarray
 
+cimport pxops._cpu._team as _team
 from pxops._cpu._bits cimport Writer, put_copy
 from pxops._cpu._core cimport (
     PX_AT_MOST, PX_EQUAL, PX_FLOAT, PX_LESS, PX_SIGNED, PX_UNEQUAL, PX_UNSIGNED, Numbers, Relation,
@@ -23,8 +24,8 @@ from pxops._cpu._core cimport (
     width_index,
 )
 from pxops._cpu._masks cimport HostMask, copied, unwritten
-from pxops._cpu._one_block cimport BACKGROUND, CHOSEN, REORDERED_SIZE, dense_run, is_one_block
-from pxops._cpu._operands cimport CONSTANT, Cuts, Operand
+from pxops._cpu._one_block cimport BACKGROUND, CHOSEN, REORDERED_SIZE, dense_run
+from pxops._cpu._operands cimport CONSTANT, Cuts, Operand, long_block
 from pxops._cpu._packing cimport Packing, in_c_order_of, laid_along, pack
 from pxops._cpu._team cimport Block, Kernel, Team, advance, buffer, next_turn
 from pxops._cpu._traversal cimport Traversal, in_c_order, in_memory_order
@@ -172,7 +173,7 @@ cdef inline Numbers _numbers(DType dtype) noexcept:
     return PX_SIGNED if dtype.kind == b"i" else PX_UNSIGNED if dtype.kind == b"u" else PX_FLOAT
 
 
-cdef tuple _related(comparison):
+cdef tuple _related(tuple comparison):
     """The same, with one of the relations of the C core."""
     left, operator, right = comparison
     relation, swaps, _ = <tuple>OPERATORS[operator]
@@ -203,6 +204,11 @@ cdef HostMask _by_kernel(tuple first, tuple second, DType dtype, tuple shape, Tr
     return job.packed(shape, order, operands, KERNELS[job.member])
 
 
+cdef inline bint _is_one_long_block(const Traversal* order, DType dtype) noexcept:
+    """Its bits need no buffer."""
+    return 0 < order.size <= long_block(dtype.itemsize) and not _team.is_forced
+
+
 cdef HostMask _at_once(tuple test, DType dtype, tuple shape, const Traversal* order):
     cdef uint64_t[64] a_tail, b_tail
     cdef Run a = dense_run(test[0], dtype, order, CHOSEN, True)
@@ -221,11 +227,12 @@ cdef HostMask _at_once(tuple test, DType dtype, tuple shape, const Traversal* or
     return mask.finished()
 
 
-def compare(comparisons, shaped, /):
+def compare(tuple comparisons not None, shaped, /):
     cdef Traversal order
     cdef HostMask mask = None
-    cdef ndarray x = comparisons[0][0], value = comparisons[0][2]
-    cdef tuple shape = shape_of(shaped), first = _related(comparisons[0]), second = None
+    cdef tuple test = comparisons[0], first = _related(test), second = None
+    cdef tuple shape = shape_of(shaped)
+    cdef ndarray x = test[0], value = test[2]
     cdef DType dtype = _compared_as(x, value)
     if len(comparisons) == 2:
         second = _related(comparisons[1])
@@ -233,19 +240,19 @@ def compare(comparisons, shaped, /):
         if dtype is None or not is_chain:
             left, right = [compare((t,), np.broadcast(t[0], t[2])) for t in comparisons]
             return combine("&", left, right, shape)
-    if size_of(shape) < REORDERED_SIZE:
-        in_c_order(&order, shape)
+    if size_of(shaped) < REORDERED_SIZE:
+        in_c_order(&order, shaped)
     else:
-        in_memory_order(&order, shape, x)
+        in_memory_order(&order, shaped, x)
     if dtype is None:
-        mask = _by_numpy(x, OPERATORS[comparisons[0][1]][2], value, shape, &order)
-    elif dtype.kind != b"f" and value is x and first[1] == PX_UNEQUAL:
+        mask = _by_numpy(x, OPERATORS[test[1]][2], value, shape, &order)
+    elif dtype.kind != b"f" and value is x and <Relation>first[1] == PX_UNEQUAL:
         return copied("", 0, shape)
-    elif second is None and kernels.compare and is_one_block(&order):
+    elif second is None and kernels.compare and _is_one_long_block(&order, dtype):
         mask = _at_once(first, dtype, shape, &order)
     if mask is None:
         mask = _by_kernel(first, second, dtype, shape, &order)
-    return in_c_order_of(laid_along(mask, &order), shape)
+    return mask if order.is_c_order else in_c_order_of(laid_along(mask, &order), shape)
 
 
 cdef HostMask _by_numpy(ndarray x, function, ndarray value, tuple shape, Traversal* order):

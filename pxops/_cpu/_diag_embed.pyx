@@ -107,22 +107,19 @@ cdef Py_ssize_t _values_before(Embed job, Py_ssize_t place) noexcept nogil:
     return count + (place > 0)
 
 
-cdef Embed _with_places(ndarray x, Diagonal diagonal, const Traversal* order):
-    """All but the blocks, which a small one does not need."""
-    cdef Embed job = Embed.__new__(Embed)
+cdef Py_ssize_t _find_places(
+    Layout* values, Layout* places, ndarray x, Diagonal diagonal, const Traversal* order
+) except -1:
+    """List the values in the order of their places, which count from the one that it returns."""
     cdef Py_ssize_t[MAX_AXES] steps
-    cdef Py_ssize_t step = 1, offset = diagonal.offset if size_of(x) else 0
+    cdef Py_ssize_t step = places.width, offset = diagonal.offset if size_of(x) else 0
     cdef int axis1 = diagonal.axis1, axis2 = diagonal.axis2, index, axis, own
     cdef bint has_diagonal = False
     steps[axis1] = steps[axis2] = 0
-    job.sees(x.descr)
-    job.x, job.count = Operand.__new__(Operand), size_of(x)
-    begin_layout(&job.x.layout, cnp.PyArray_BYTES(x), job.width)
-    begin_layout(&job.places, NULL, 1)
+    begin_layout(values, cnp.PyArray_BYTES(x), cnp.PyArray_ITEMSIZE(x))
     for index in reversed(range(order.ndim)):
         steps[order.axis[index]] = step
         step *= order.shape[index]
-    job.start = offset * steps[axis2] if offset > 0 else -offset * steps[axis1]
     for index in range(order.ndim):
         axis = order.axis[index]
         if axis != axis1 and axis != axis2:
@@ -131,19 +128,38 @@ cdef Embed _with_places(ndarray x, Diagonal diagonal, const Traversal* order):
             own, step, has_diagonal = x.ndim - 1, steps[axis1] + steps[axis2], True
         else:
             continue
-        add_axis(&job.x.layout, x.shape[own], x.strides[own])
-        add_axis(&job.places, x.shape[own], step)
-    job.x.width = job.width
+        add_axis(values, x.shape[own], x.strides[own])
+        add_axis(places, x.shape[own], step)
+    return offset * steps[axis2] if offset > 0 else -offset * steps[axis1]
+
+
+cdef Embed _planned(
+    ndarray x, Diagonal diagonal, const Traversal* order, ndarray out, bint is_zeroed
+):
+    cdef Embed job = Embed.__new__(Embed)
+    job.sees(x.descr)
+    job.x, job.out = Operand.__new__(Operand), job.operand(out, order, STRIDED)
+    begin_layout(&job.places, NULL, 1)
+    job.start = _find_places(&job.x.layout, &job.places, x, diagonal, order)
+    job.count, job.is_zeroed, job.x.width = size_of(x), is_zeroed, job.width
     job.x.lay_out(x.descr, x.descr, STRIDED | LISTED)
     job.x.traffic = 0
+    cuts = ANYWHERE if order.size >= MOSTLY_ZEROS * job.count else BY_SHAPE
+    job.plan(order, (job.x, job.out), cuts)
     return job
 
 
-cdef void _embed_at_once(Embed job, char* zeros) noexcept:
-    job.places.data, job.places.width = zeros + job.start * job.width, job.width
-    for axis in range(job.places.ndim):
-        job.places.axes[axis].stride *= job.width
-    scatter(&job.places, 0, job.count, job.x.layout.data)
+cdef bint _embeds_at_once(
+    ndarray x, Diagonal diagonal, const Traversal* order, ndarray out
+) except -1:
+    cdef Layout values, places
+    begin_layout(&places, cnp.PyArray_BYTES(out), cnp.PyArray_ITEMSIZE(out))
+    start = _find_places(&values, &places, x, diagonal, order)
+    if not (cnp.PyArray_ISONESEGMENT(out) and is_dense(&values)):
+        return False
+    places.data = <char*>memset(places.data, 0, order.size * places.width) + start
+    scatter(&places, 0, size_of(x), values.data)
+    return True
 
 
 def embed(ndarray x not None, Diagonal diagonal not None, ndarray out, /):
@@ -162,16 +178,9 @@ def embed(ndarray x not None, Diagonal diagonal not None, ndarray out, /):
         out = new_array(order.ndim, order.shape, x.descr)
         if size >= <int>PREFAULTED_BYTES:
             populate(cnp.PyArray_BYTES(out), <Py_ssize_t>size)
-    if not order.size:
-        return out
-    job = _with_places(x, diagonal, &order)
-    if is_one_block(&order) and cnp.PyArray_ISONESEGMENT(out) and is_dense(&job.x.layout):
-        _embed_at_once(job, <char*>memset(cnp.PyArray_BYTES(out), 0, <size_t>size))
-        return out
-    job.out, job.is_zeroed = job.operand(out, &order, STRIDED), is_zeroed
-    cuts = ANYWHERE if order.size >= MOSTLY_ZEROS * job.count else BY_SHAPE
-    job.plan(&order, (job.x, job.out), cuts)
-    job.run(KERNELS[job.member])
+    if order.size and not (is_one_block(&order) and _embeds_at_once(x, diagonal, &order, out)):
+        job = _planned(x, diagonal, &order, out, is_zeroed)
+        job.run(KERNELS[job.member])
     return out
 
 

@@ -85,10 +85,9 @@ cdef HostMask copied(const char* source, Py_ssize_t available, tuple shape):
     cdef HostMask mask = unwritten(shape, size_of(shape))
     cdef Py_ssize_t needed = mask.size // 8 + (mask.size % 8 > 0)
     available = min(available, needed)
-    with nogil:
-        memcpy(mask.words, source, available)
-        memset(<char*>mask.words + available, 0, needed - available)
-        mask.note(0, mask.size)
+    memcpy(mask.words, source, available)
+    memset(<char*>mask.words + available, 0, needed - available)
+    mask.note(0, mask.size)
     return mask.finished()
 
 

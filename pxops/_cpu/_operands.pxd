@@ -84,6 +84,7 @@ cdef class Operand:
 
 cdef object exported(BlockJob job, Plane plane, Py_ssize_t rows, Py_ssize_t columns)
 cdef Py_ssize_t buffer_for(Py_ssize_t width) noexcept
+cdef Py_ssize_t long_block(Py_ssize_t width) noexcept
 cdef bint is_view_of(ndarray array, ndarray out) noexcept
 
 

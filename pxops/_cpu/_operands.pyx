@@ -90,8 +90,7 @@ cdef class BlockJob(Job):
             is_buffered |= operand.is_staged
             needs_gil = needs_gil or (operand.cast is not None and operand.cast.needs_gil)
         size = buffer_for(self.width) if cuts == BY_SHAPE else self.buffer_bytes
-        length = min(<Py_ssize_t>LONG_BLOCK, LARGE_BLOCK_BYTES // self.width)
-        length = size // self.width if is_buffered else length
+        length = size // self.width if is_buffered else long_block(self.width)
         self.length = max(1, min(length - length % 64 or length, order.size))
         grain = self.length if is_buffered else min(self.length, <Py_ssize_t>GRAIN)
         self.grain = order.tile or grain_for(grain)
@@ -110,6 +109,10 @@ cdef class BlockJob(Job):
 cdef Py_ssize_t buffer_for(Py_ssize_t width) noexcept:
     """A cast needs room for two."""
     return max(<Py_ssize_t>BLOCK_BYTES, 2 * width)
+
+
+cdef Py_ssize_t long_block(Py_ssize_t width) noexcept:
+    return min(<Py_ssize_t>LONG_BLOCK, LARGE_BLOCK_BYTES // width)
 
 
 cdef Operand _repeated(Operand own, const char* value, Py_ssize_t width):

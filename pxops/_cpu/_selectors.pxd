@@ -57,4 +57,6 @@ cdef uint64_t significant_bits(DType dtype) noexcept
 
 cdef inline Py_ssize_t selected_in(HostMask mask, Py_ssize_t size) noexcept:
     """When it is broadcast to so many places."""
-    return mask.host_count * (size // mask.size if 0 != size != mask.size else size > 0)
+    if size == mask.size:
+        return mask.host_count
+    return mask.host_count * (size // mask.size) if size else 0

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
+import builtins
 import importlib
-import inspect
 import sys
 from collections.abc import Callable, Sequence
 from functools import cache, partial
-from types import FunctionType
+from types import CodeType, FunctionType
 from typing import Any
 
 import numpy as np
@@ -18,11 +18,11 @@ from pxops._rules import Call, Dispatcher, NoKernel, Role
 Function = Callable[..., Any]
 
 # A function that takes `*args` costs as much as the rest of a small call, and torch.compile traces
-# only Python's own functions. So each public one is written out with its signature.
+# only Python's own functions. So each public one gets code with its own signature.
 # Its first line is for torch.compile, which cannot see into compiled code. It costs arrays nothing
 # but a look at one type.
 _ENTRY = """
-def {name}{signature}:
+def entry({arguments}):
     if type({first}) is not ndarray and "torch._dynamo" in modules:
         if modules["torch"].compiler.is_dynamo_compiling():
             from pxops._adapters._torch._dynamo import traced
@@ -68,13 +68,12 @@ class Operation(Dispatcher):
         self.key, self.transpose, self.counted = wrapper.__name__, transpose, counted
         self.spelling: Any = spelling
         self.name, self.intercept = name or self.key, intercept
-        parameters = list(inspect.signature(wrapper).parameters.values())[1:]
-        names = tuple([parameter.name for parameter in parameters])
+        code = wrapper.__code__
+        names = code.co_varnames[1 : code.co_argcount + code.co_kwonlyargcount]
         # The places and defaults of what a plain call leaves alone.
+        defaults = {"out": None} | (wrapper.__kwdefaults__ or {})
         self.options = [
-            (place, own.default)
-            for place, own in enumerate(parameters)
-            if own.kind is own.KEYWORD_ONLY or own.name == "out"
+            (place, defaults[own]) for place, own in enumerate(names) if own in defaults
         ]
         roles = {own: role for role in named for own in named[role].split()} | {"out": "out"}
         self.roles = [roles.get(own, "setting") for own in names]
@@ -89,9 +88,8 @@ class Operation(Dispatcher):
         has_rows = roles.get(counted) == "data" and "axis" not in names
         self.rows_at = names.index(counted) if has_rows else None
         self._twin: Any = vars(_reference).get(self.key, wrapper)
-        casts_to_out = like_numpy and "out" in inspect.signature(self._twin).parameters
+        casts_to_out = like_numpy and "out" in code.co_varnames[: code.co_argcount]
         # The interpreter passes positional arguments faster than keywords.
-        code = wrapper.__code__
         wrapper = FunctionType(
             code.replace(co_argcount=len(names) + 1, co_kwonlyargcount=0), wrapper.__globals__
         )
@@ -118,14 +116,22 @@ class Operation(Dispatcher):
         return importlib.import_module(f"pxops._adapters._{library}")
 
 
+@cache
+def _entry_code(count: int, first: int) -> CodeType:
+    """Compiling one for each function would take a fifth of the import."""
+    arguments = ", ".join(f"a{place}" for place in range(count))
+    scope: dict[str, FunctionType] = {}
+    exec(_ENTRY.format(arguments=arguments, first=f"a{first}"), scope)
+    return scope["entry"].__code__
+
+
 def op(**declaration: Any) -> Callable[[Function], Function]:
     """Make a public function of a wrapper, which takes a `Call` and then operands."""
 
     def declare(wrapper: Function) -> Function:
         operation = Operation(wrapper, **declaration)
-        parameters = list(inspect.signature(wrapper).parameters.values())[1:]
-        bare = inspect.Signature([inspect.Parameter(p.name, p.kind) for p in parameters])
         scope: dict[str, Any] = {
+            "__builtins__": vars(builtins),
             "ndarray": np.ndarray,
             "modules": sys.modules,
             "operation": operation,
@@ -135,11 +141,17 @@ def op(**declaration: Any) -> Callable[[Function], Function]:
             "call": operation.call,
             "dispatch": operation.serve,
         }
-        arguments = ", ".join(operation.names)
-        first = operation.names[operation.read_at[0]]
-        source = _ENTRY.format(name=operation.key, signature=bare, arguments=arguments, first=first)
-        exec(compile(source, f"<pxops.{operation.call}>", "exec"), scope)
-        entry = scope[operation.key]
+        own, names = wrapper.__code__, operation.names
+        code = _entry_code(len(names), operation.read_at[0]).replace(
+            co_name=operation.key,
+            co_qualname=operation.key,
+            co_filename=f"<pxops.{operation.call}>",
+            co_varnames=(*names, "traced"),
+            co_posonlyargcount=max(own.co_posonlyargcount - 1, 0),
+            co_argcount=own.co_argcount - 1,
+            co_kwonlyargcount=own.co_kwonlyargcount,
+        )
+        entry: Any = FunctionType(code, scope)
         entry.__defaults__, entry.__kwdefaults__ = wrapper.__defaults__, wrapper.__kwdefaults__
         # In the scope, this name would make torch.compile look for the globals in that module.
         entry.__module__ = wrapper.__module__

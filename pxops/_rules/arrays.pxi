@@ -42,13 +42,16 @@ cdef class MaskBase:
     """What the layers below `Mask` need of it. On the host, it stands for its bits anywhere."""
 
 
-def mask_of(cls, PackedMask bits not None):
-    if cls.__flags__ & Py_TPFLAGS_IS_ABSTRACT:
+def mask_of(cls, PackedMask bits not None, /):
+    """As `MaskBase.__new__(cls)`, which takes a twentieth of a small comparison."""
+    if not issubclass(cls, MaskBase) or (<PyTypeObject*>cls).tp_flags & Py_TPFLAGS_IS_ABSTRACT:
         raise TypeError(f"Can't instantiate abstract class {cls.__name__}")
-    cdef MaskBase mask = MaskBase.__new__(cls)
+    cdef MaskBase mask = (<PyTypeObject*>MaskBase).tp_new(<type>cls, <PyObject*>_NOTHING, NULL)
     mask._bits = bits
     return mask
 
+
+cdef tuple _NOTHING = ()
 
 cdef extern from "Python.h":
     const long Py_TPFLAGS_HEAPTYPE, Py_TPFLAGS_IS_ABSTRACT

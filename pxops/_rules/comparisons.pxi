@@ -22,14 +22,14 @@ def comparison(function, x, operator, name, value, /):
         x = _against_times(function, "x", _dtype_of(value), x)
     if type(value) is ndarray and not (<ndarray>value).ndim and _dtype_of(value) is not dtype:
         value = _narrowed(value, dtype)
-    for side in (x, value):
-        if not kind_of(_dtype_of(side)):
-            leave_to_numpy(function, side.dtype)
+    if not kind_of(dtype) or not kind_of(_dtype_of(value)):
+        leave_to_numpy(function, _dtype_of(value if kind_of(dtype) else x))
     return x, operator, value
 
 
 cdef tuple _against_number(function, name, DType dtype, str operator, value):
-    if type(value) is int and dtype.kind in b"iu":
+    # Every integer dtype holds the small ones, which are the usual ones.
+    if type(value) is int and dtype.kind in b"iu" and not 0 <= value < 128:
         low = -(<object>1 << 8 * dtype.itemsize - 1) if dtype.kind == b"i" else 0
         high = low + (<object>1 << 8 * dtype.itemsize) - 1
         if not low <= value <= high:

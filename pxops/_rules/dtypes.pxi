@@ -114,7 +114,9 @@ cdef inline bint _is_builtin(DType dtype) noexcept:
 
 
 cdef inline bint _is_canonical(DType dtype) except -1:
-    """For one that `_promotions` lacks: whether promotion with itself leaves it as it is."""
+    """Whether promotion with itself leaves it as it is."""
+    if _is_builtin(dtype):
+        return True
     if dtype.kind not in b"fcmMSU" or not 0 < dtype.type_num < NUMBERS or not dtype.itemsize:
         return False
     return cnp.PyArray_ISNBO(dtype.byteorder) and (<object>dtype).metadata is None
@@ -122,11 +124,11 @@ cdef inline bint _is_canonical(DType dtype) except -1:
 
 cpdef DType result_type(first, second):
     """Of two arrays, dtypes or Python numbers."""
+    if not (is_number(first) or is_number(second)) and _dtype_of(first) is _dtype_of(second):
+        if _is_canonical(_dtype_of(first)):
+            return _dtype_of(first)
     cdef int row = _promotion_code(first), column = _promotion_code(second)
     if row < 0 or column < 0:
-        if not (is_number(first) or is_number(second)) and _dtype_of(first) is _dtype_of(second):
-            if _is_canonical(_dtype_of(first)):
-                return _dtype_of(first)
         return _result_type(_weak_or_dtype(first), _weak_or_dtype(second))
     cdef Py_ssize_t place = row * (NUMBERS + 4) + column
     if _promotions[place] is None:
