@@ -24,9 +24,9 @@ from pxops._cpu._core cimport (
     width_index,
 )
 from pxops._cpu._masks cimport HostMask, copied, unwritten
-from pxops._cpu._one_block cimport BACKGROUND, CHOSEN, REORDERED_SIZE, dense_run
+from pxops._cpu._one_block cimport dense_or_constant
 from pxops._cpu._operands cimport CONSTANT, Cuts, Operand, long_block
-from pxops._cpu._packing cimport Packing, in_c_order_of, laid_along, pack
+from pxops._cpu._packing cimport REORDERED_SIZE, Packing, in_c_order_of, laid_along, pack
 from pxops._cpu._team cimport Block, Kernel, Team, advance, buffer, next_turn
 from pxops._cpu._traversal cimport Traversal, in_c_order, in_memory_order
 from pxops._rules._compiled cimport (
@@ -205,16 +205,16 @@ cdef HostMask _by_kernel(tuple first, tuple second, DType dtype, tuple shape, Tr
 
 
 cdef inline bint _is_one_long_block(const Traversal* order, DType dtype) noexcept:
-    """Its bits need no buffer."""
+    """Since a plan would take as long as NumPy does for all of it."""
     return 0 < order.size <= long_block(dtype.itemsize) and not _team.is_forced
 
 
 cdef HostMask _at_once(tuple test, DType dtype, tuple shape, const Traversal* order):
     cdef uint64_t[64] a_tail, b_tail
-    cdef Run a = dense_run(test[0], dtype, order, CHOSEN, True)
-    cdef Run b = dense_run(test[2], dtype, order, BACKGROUND, True)
-    if not a.data or not b.data:
-        return None
+    cdef Run a, b
+    _a = dense_or_constant(&a, test[0], dtype, order)
+    b = a
+    _b = _a if test[2] is test[0] else dense_or_constant(&b, test[2], dtype, order)
     cdef HostMask mask = unwritten(shape, order.size)
     cdef Py_ssize_t words = order.size // 64, rest = order.size % 64 * dtype.itemsize
     cdef Relation relation = test[1]
@@ -229,7 +229,7 @@ cdef HostMask _at_once(tuple test, DType dtype, tuple shape, const Traversal* or
 
 def compare(tuple comparisons not None, shaped, /):
     cdef Traversal order
-    cdef HostMask mask = None
+    cdef HostMask mask
     cdef tuple test = comparisons[0], first = _related(test), second = None
     cdef tuple shape = shape_of(shaped)
     cdef ndarray x = test[0], value = test[2]
@@ -250,7 +250,7 @@ def compare(tuple comparisons not None, shaped, /):
         return copied("", 0, shape)
     elif second is None and kernels.compare and _is_one_long_block(&order, dtype):
         mask = _at_once(first, dtype, shape, &order)
-    if mask is None:
+    else:
         mask = _by_kernel(first, second, dtype, shape, &order)
     return mask if order.is_c_order else in_c_order_of(laid_along(mask, &order), shape)
 

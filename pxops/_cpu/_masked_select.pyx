@@ -13,7 +13,9 @@ from pxops._cpu._core cimport (
     int32, int64, is_vector_width, kernels, lowest_bit, word_at,
 )
 from pxops._cpu._masks cimport HostMask
-from pxops._cpu._one_block cimport BLOCK_WORDS, CHOSEN, dense_bits, dense_run, is_one_block
+from pxops._cpu._one_block cimport (
+    BLOCK_WORDS, deliver, dense, dense_bits, dense_room, is_one_block,
+)
 from pxops._cpu._operands cimport ANYWHERE, BY_SHAPE, BY_WORDS, STRIDED, BlockJob, Operand, run_at
 from pxops._cpu._selectors cimport Found, Selection, selected_in, selection_of
 from pxops._cpu._team cimport Block, Kernel, Team, advance, buffer, next_turn
@@ -113,16 +115,24 @@ cdef Py_ssize_t _fold_rows(Traversal* order, HostMask mask, ndarray x) except -1
     return size
 
 
-cdef bint _compresses_at_once(
+cdef int _compress_at_once(
     HostMask mask, ndarray x, const Traversal* order, Py_ssize_t count, ndarray out
 ) except -1:
     cdef uint64_t[BLOCK_WORDS] spare
-    words = dense_bits(mask, order, spare)
-    cdef Run values = dense_run(x, x.descr, order, CHOSEN, False) if words else Run(NULL, 0)
-    if values.data:
-        to = Run(cnp.PyArray_BYTES(out), values.stride)
-        kernels.compress(to, Bits(words, order.size, count), values, values.stride, False)
-    return values.data != NULL
+    cdef Bits chosen = Bits(dense_bits(mask, order, spare), order.size, count)
+    cdef Run to, values
+    cdef Py_ssize_t low = 0, room = size_of(out)
+    while count > room and low < chosen.n:
+        middle, chosen.count = (low + chosen.n) // 2, room
+        if kernels.count(chosen.words, middle) < room:
+            low = middle + 1
+        else:
+            chosen.n = middle
+    _x = dense(&values, x, x.descr, order, order.size, &chosen)
+    _room = dense_room(&to, out, NULL, chosen.count)
+    kernels.compress(to, chosen, values, to.stride, False)
+    deliver(to, out, NULL, chosen.count)
+    return 0
 
 
 cdef int _pad(ndarray out, Py_ssize_t count, ndarray fill) except -1:
@@ -143,7 +153,8 @@ def compress(
     _pad(out, count, fill)
     if not count or not size_of(out):
         return
-    if is_dense and is_one_block(&order) and _compresses_at_once(mask, x, &order, count, out):
+    if is_one_block(&order, cnp.PyArray_ITEMSIZE(x)):
+        _compress_at_once(mask, x, &order, count, out)
         return
     if is_dense and order.size > mask.size:
         row_size = _fold_rows(&order, mask, x)

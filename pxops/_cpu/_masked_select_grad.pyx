@@ -11,7 +11,9 @@ from pxops._cpu._core cimport (
     int64, kernels, lowest_bit, word_at,
 )
 from pxops._cpu._masks cimport HostMask
-from pxops._cpu._one_block cimport BACKGROUND, BLOCK_WORDS, dense_bits, dense_run, is_one_block
+from pxops._cpu._one_block cimport (
+    BLOCK_WORDS, deliver, dense, dense_bits, dense_or_constant, dense_room, is_one_block,
+)
 from pxops._cpu._operands cimport (
     ANYWHERE, BY_SHAPE, CONSTANT, STRIDED, BlockJob, Operand, is_view_of, run_at,
 )
@@ -126,21 +128,20 @@ cdef Py_ssize_t _fold_rows(
     return size
 
 
-cdef bint _expands_at_once(
+cdef int _expand_at_once(
     HostMask mask, ndarray source, ndarray background, const Traversal* order, ndarray out
 ) except -1:
     cdef uint64_t[BLOCK_WORDS] spare
-    cdef Py_ssize_t width = cnp.PyArray_ITEMSIZE(out), count = selected_in(mask, order.size)
-    if not (cnp.PyArray_IS_C_CONTIGUOUS(out) and cnp.PyArray_IS_C_CONTIGUOUS(source)):
-        return False
-    if source.descr is not out.descr or size_of(source) < count:
-        return False
-    words = dense_bits(mask, order, spare)
-    behind = dense_run(background, out.descr, order, BACKGROUND, True) if words else Run(NULL, 0)
-    if behind.data:
-        to, values = Run(cnp.PyArray_BYTES(out), width), Run(cnp.PyArray_BYTES(source), width)
-        kernels.expand(to, Bits(words, order.size, count), values, behind, width, False)
-    return behind.data != NULL
+    cdef Py_ssize_t count = selected_in(mask, order.size)
+    cdef Bits chosen = Bits(dense_bits(mask, order, spare), order.size, count)
+    cdef Run to, values, behind
+    _source = dense(&values, source, out.descr, NULL, chosen.count)
+    room, is_in_place = dense_room(&to, out, order, order.size), is_view_of(background, out)
+    behind = to
+    _background = room if is_in_place else dense_or_constant(&behind, background, out.descr, order)
+    kernels.expand(to, chosen, values, behind, to.stride, False)
+    deliver(to, out, order, order.size, &chosen if is_in_place else NULL)
+    return 0
 
 
 def expand(
@@ -153,8 +154,9 @@ def expand(
     cdef bint is_sum = order.size != size_of(out), is_in_place = is_view_of(background, out)
     if not size_of(out) or (is_in_place and not mask.host_count):
         return
-    is_small = not is_sum and is_one_block(&order)
-    if is_small and _expands_at_once(mask, source, background, &order, out):
+    is_small = not is_sum and is_one_block(&order, cnp.PyArray_ITEMSIZE(out))
+    if is_small and size_of(source) >= selected_in(mask, order.size):
+        _expand_at_once(mask, source, background, &order, out)
         return
     if not is_sum and order.size > mask.size:
         row_size = _fold_rows(&order, mask, source, background, out)

@@ -2,24 +2,25 @@ from libc.stdint cimport uint64_t
 from numpy cimport dtype as DType, ndarray
 
 cimport pxops._cpu._team as _team
-from pxops._cpu._core cimport Run
+from pxops._cpu._core cimport Bits, Run
 from pxops._cpu._traversal cimport Traversal
 
 cdef enum:
+    # It has at most so many places, and bytes. Beyond that a plan costs less than it gains.
     ONE_BLOCK = 16384
+    ONE_BLOCK_BYTES = 64 << 10
     # Its bits, and the spare words that making them takes.
     BLOCK_WORDS = ONE_BLOCK // 64 + 2
-    # Smaller masks are gathered faster than they are packed and reordered.
-    REORDERED_SIZE = 512
 
-# What each of a thread's buffers is for.
-cdef enum Side:
-    CHOSEN, BACKGROUND, CONDITION
+# These set `run` to an array's first n places, and return what must be kept alive for it.
+cdef object dense(Run* run, ndarray array, DType, const Traversal*, Py_ssize_t n, const Bits* only=*)
+cdef object dense_or_constant(Run* run, ndarray array, DType, const Traversal*, const Bits* only=*)
+cdef object dense_room(Run* run, ndarray out, const Traversal* order, Py_ssize_t n)
 
-# These give NULL for what needs a plan.
-cdef Run dense_run(ndarray array, DType dtype, const Traversal*, Side, bint may_repeat) noexcept
+cdef void deliver(Run run, ndarray out, const Traversal*, Py_ssize_t n, const Bits* only=*) noexcept
 cdef const uint64_t* dense_bits(condition, const Traversal* order, uint64_t* spare) except? NULL
 
 
-cdef inline bint is_one_block(const Traversal* order) noexcept:
-    return 0 < order.size <= ONE_BLOCK and not _team.is_forced
+cdef inline bint is_one_block(const Traversal* order, Py_ssize_t width=1) noexcept:
+    fits = 0 < order.size <= ONE_BLOCK and order.size * width <= ONE_BLOCK_BYTES
+    return fits and not _team.is_forced

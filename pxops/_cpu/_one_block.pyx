@@ -1,77 +1,100 @@
-"""A job of one block goes straight to its step in the C core: a plan would double its time."""
+"""A job of one block goes straight to its step in the C core: a plan would treble its time.
+
+Its operands are whole: dense where they lie, or else copied.
+"""
 
 cimport numpy as cnp
-from libc.string cimport memcpy, memmove
+from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize
+from libc.string cimport memmove
 
 from pxops._cpu._bits cimport BitLayout, describe_bits, read_bits
-from pxops._cpu._core cimport is_vector_width, kernels, width_index
-from pxops._cpu._layout cimport Layout, describe, gather, is_dense
+from pxops._cpu._casts cimport Cast, cast_between
+from pxops._cpu._core cimport kernels, width_index
+from pxops._cpu._layout cimport Layout, describe, gather, is_dense, move_selected, scatter
 from pxops._cpu._masks cimport HostMask
+from pxops._cpu._operands cimport are_few, buffer_for, copies_of
 from pxops._cpu._selectors cimport significant_bits
 from pxops._rules._compiled cimport OPAQUE, kind_of, size_of
 
 cnp.import_array()
 
-cdef extern from "atomics.h":
-    """
-    /* Not on the stack, of which a thread may have only 32 KiB. */
-    static PX_THREAD_LOCAL uint64_t px_gathered[3][512];
-    """
-    uint64_t gathered "px_gathered"[3][512]
+cdef Bits NOTHING = Bits(NULL, 0, 0)
 
 
-cdef Run dense_run(
-    ndarray array, DType dtype, const Traversal* order, Side side, bint may_repeat
-) noexcept:
-    """All places of an array of this very dtype: where they lie, or gathered if they are few.
-
-    If it `may_repeat`, one value, or zero for None, has a stride of 0.
-    """
-    cdef Py_ssize_t width = dtype.itemsize
+cdef object dense(
+    Run* run, ndarray array, DType dtype, const Traversal* order, Py_ssize_t n,
+    const Bits* only=NULL,
+):
+    """Without `order` they are its own, in C order. The step may use `only` the selected ones."""
     cdef Layout layout
-    if array is not None and array.descr is not dtype:
-        return Run(NULL, 0)
-    if array is None or (may_repeat and not array.ndim):
-        return Run(_repeated(array, width, order.size, gathered[<int>side]), 0)
-    if order.is_c_order and cnp.PyArray_IS_C_CONTIGUOUS(array) and size_of(array) == order.size:
-        return Run(cnp.PyArray_BYTES(array), width)
+    cdef Cast cast = None if array.descr is dtype else cast_between(array.descr, dtype)
+    run[0] = Run(cnp.PyArray_BYTES(array), dtype.itemsize)
+    if cast is None and cnp.PyArray_IS_C_CONTIGUOUS(array):
+        if not order or (order.is_c_order and size_of(array) == n):
+            return None
     describe(&layout, array, order)
-    if is_dense(&layout):
-        return Run(layout.data, width)
-    if <size_t>(order.size * width) > sizeof(gathered[0]):
-        return Run(NULL, 0)
-    return Run(gather(&layout, 0, order.size, <char*>gathered[<int>side]), width)
+    if cast is None and is_dense(&layout):
+        return None
+    cdef Py_ssize_t size = n * run.stride
+    spare = 0 if cast is None else min(buffer_for(layout.width), (n + 1) * layout.width)
+    copy = PyBytes_FromStringAndSize(NULL, size + spare)
+    run.data = PyBytes_AS_STRING(copy)
+    if only and not only.count:
+        pass
+    elif cast is not None:
+        cast.read(&layout, 0, n, run.data, run.data + size, spare)
+        cast.report()
+    elif only and are_few(only, layout.width):
+        move_selected(&layout, 0, only[0], run.data, False)
+    else:
+        gather(&layout, 0, n, run.data)
+    return copy
 
 
-cdef char* _repeated(ndarray value, Py_ssize_t width, Py_ssize_t n, uint64_t* out) noexcept:
-    cdef Py_ssize_t filled = width, index
-    cdef uint64_t[2] halves = [0, 0]
-    if not is_vector_width(width):
-        return NULL if value is None else cnp.PyArray_BYTES(value)
-    if value is not None:
-        memcpy(halves, cnp.PyArray_BYTES(value), width)
-    while filled < 8:
-        halves[0] |= halves[0] << 8 * filled
-        filled *= 2
-    for index in range((min(n, 64) * width + 15) // 16):
-        out[2 * index], out[2 * index + 1] = halves[0], halves[width == 16]
-    return <char*>out
+cdef object dense_or_constant(
+    Run* run, ndarray array, DType dtype, const Traversal* order, const Bits* only=NULL
+):
+    """A single value, or zero for None, gets a stride of 0."""
+    if array is not None and array.ndim:
+        return dense(run, array, dtype, order, order.size, only)
+    run.data = NULL
+    _kept_alive = None if array is None else dense(run, array, dtype, NULL, 1)
+    copies = copies_of(run.data, dtype.itemsize, dtype.itemsize, order.size)
+    run[0] = Run(PyBytes_AS_STRING(copies), 0)
+    return copies
+
+
+cdef object dense_room(Run* run, ndarray out, const Traversal* order, Py_ssize_t n):
+    return dense(run, out, out.descr, order, n, &NOTHING)
+
+
+cdef void deliver(
+    Run run, ndarray out, const Traversal* order, Py_ssize_t n, const Bits* only=NULL
+) noexcept:
+    """Once the step has filled the room, or `only` its selected places."""
+    cdef Layout layout
+    if run.data == cnp.PyArray_BYTES(out):
+        return
+    describe(&layout, out, order)
+    if only and only.count < n:
+        move_selected(&layout, 0, only[0], run.data, True)
+    else:
+        scatter(&layout, 0, n, run.data)
 
 
 cdef const uint64_t* dense_bits(condition, const Traversal* order, uint64_t* spare) except? NULL:
-    """A condition's bits: where they lie, or made in `spare`."""
+    """A condition's bits: where they lie, or made in `spare`. NULL for a rare dtype."""
+    cdef Run values
     if type(condition) is HostMask:
         mask = <HostMask>condition
-        if mask.size == order.size and order.is_c_order:
-            return mask.words
-        return _reordered(mask, order, spare) if order.size < REORDERED_SIZE else NULL
+        is_same = mask.size == order.size and order.is_c_order
+        return mask.words if is_same else _reordered(mask, order, spare)
     cdef DType dtype = (<ndarray>condition).descr
     if kind_of(dtype) == OPAQUE:
         return NULL
-    cdef char* values = dense_run(<ndarray>condition, dtype, order, CONDITION, False).data
-    if not values:
-        return NULL
-    kernels.pack[width_index(dtype.itemsize)](spare, values, order.size, significant_bits(dtype))
+    _kept_alive = dense(&values, <ndarray>condition, dtype, order, order.size)
+    step = kernels.pack[width_index(dtype.itemsize)]
+    step(spare, values.data, order.size, significant_bits(dtype))
     return spare
 
 

@@ -85,6 +85,8 @@ cdef class Operand:
 cdef object exported(BlockJob job, Plane plane, Py_ssize_t rows, Py_ssize_t columns)
 cdef Py_ssize_t buffer_for(Py_ssize_t width) noexcept
 cdef Py_ssize_t long_block(Py_ssize_t width) noexcept
+cdef bytes copies_of(const char* value, Py_ssize_t value_width, Py_ssize_t width, Py_ssize_t n)
+cdef bint are_few(const Bits* chosen, Py_ssize_t width) noexcept nogil
 cdef bint is_view_of(ndarray array, ndarray out) noexcept
 
 

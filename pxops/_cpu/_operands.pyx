@@ -8,7 +8,9 @@ into its thread's. So nothing is materialised, and one loop serves every layout.
 
 cimport cython
 cimport numpy as cnp
+from cpython.bytes cimport PyBytes_FromStringAndSize
 from libc.stdlib cimport llabs
+from libc.string cimport memset
 
 from pxops._cpu._casts cimport cast_between
 from pxops._cpu._core cimport is_vector_width, kernels
@@ -62,13 +64,13 @@ cdef class BlockJob(Job):
         cdef Operand own = Operand.__new__(Operand)
         own.owner, own.width = array, self.width
         if array is None:
-            return _repeated(own, NULL, 0)
+            return _constant(own, NULL, 0)
         describe(&own.layout, array, order, self.row_size)
         own.lay_out(array.descr, self.dtype, takes if order else takes | LISTED)
         is_constant = own.layout.ndim == 1 and not own.layout.axes[0].stride or size_of(array) == 1
         if takes & CONSTANT and is_constant and own.cast is None and order.size:
             width = cnp.PyArray_ITEMSIZE(array) if size_of(array) == 1 else self.width
-            return _repeated(own, own.layout.data, width)
+            return _constant(own, own.layout.data, width)
         return own
 
     cdef int plan(self, const Traversal* order, tuple operands, Cuts cuts) except -1:
@@ -115,19 +117,26 @@ cdef Py_ssize_t long_block(Py_ssize_t width) noexcept:
     return min(<Py_ssize_t>LONG_BLOCK, LARGE_BLOCK_BYTES // width)
 
 
-cdef Operand _repeated(Operand own, const char* value, Py_ssize_t width):
-    """Make it one value, or zeros, as often as a step of the C core reads it."""
-    cdef Py_ssize_t size = own.width * (64 if is_vector_width(own.width) else 1)
-    cdef bytearray copies = bytearray(size)
-    own.origin = copies
+cdef bytes copies_of(const char* value, Py_ssize_t value_width, Py_ssize_t width, Py_ssize_t n):
+    """A constant of n places, as the C core reads it. It repeats a value, or zeros for NULL."""
+    cdef Py_ssize_t size = width * (min(n, 64) if is_vector_width(width) else 1)
+    cdef bytes copies = PyBytes_FromStringAndSize(NULL, size)
     if value:
-        repeat(own.origin, value, width, size)
+        repeat(copies, value, value_width, size)
+    else:
+        memset(<char*>copies, 0, size)
+    return copies
+
+
+cdef Operand _constant(Operand own, const char* value, Py_ssize_t value_width):
+    own.owner = copies_of(value, value_width, own.width, 64)
+    own.origin, own.reach, own.is_staged = own.owner, len(own.owner), False
     begin_layout(&own.layout, own.origin, own.width)
-    own.owner, own.reach, own.is_staged = copies, size, False
     own.traffic = own.stride = own.layout.axes[0].stride = 0
     return own
 
 
+@cython.freelist(8)
 @cython.no_gc
 cdef class Operand:
     cdef int lay_out(self, DType source, DType dtype, int takes) except -1:
@@ -193,7 +202,7 @@ cdef class Operand:
         """The kernel may use `only` the selected places."""
         if not self.is_staged or not n or (only and not only.count):
             pass
-        elif only and self.cast is None and _are_few(only, self.width):
+        elif only and self.cast is None and are_few(only, self.width):
             move_selected(&self.layout, first, only[0], buffer(block, self.staging), False)
         else:
             self.load(first, n, buffer(block, self.staging), block)
@@ -250,7 +259,7 @@ cdef inline bint _is_long_row(Axis row, Py_ssize_t width) noexcept:
     return row.stride == width and row.length * width >= least
 
 
-cdef inline bint _are_few(const Bits* chosen, Py_ssize_t width) noexcept nogil:
+cdef bint are_few(const Bits* chosen, Py_ssize_t width) noexcept nogil:
     return chosen.count * (width + LONE_PLACE_BYTES) < chosen.n * (width + BULK_PLACE_BYTES)
 
 

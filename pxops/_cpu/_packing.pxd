@@ -5,6 +5,10 @@ from pxops._cpu._operands cimport BlockJob
 from pxops._cpu._team cimport Kernel
 from pxops._cpu._traversal cimport Traversal
 
+cdef enum:
+    # Smaller masks are gathered faster than they are packed and reordered.
+    REORDERED_SIZE = 512
+
 
 # A job that writes the bits of a new mask, and has it `note` each block.
 @cython.no_gc

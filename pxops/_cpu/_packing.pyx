@@ -10,7 +10,7 @@ from numpy cimport dtype as DType, ndarray, npy_intp
 
 from pxops._cpu._core cimport kernels
 from pxops._cpu._masks cimport SPAN, unwritten
-from pxops._cpu._one_block cimport BLOCK_WORDS, REORDERED_SIZE, dense_bits, is_one_block
+from pxops._cpu._one_block cimport BLOCK_WORDS, dense_bits, is_one_block
 from pxops._cpu._operands cimport BY_WORDS
 from pxops._cpu._selectors cimport MaskSelector, Selector, selector_of
 from pxops._cpu._team cimport Block, advance, fetch_add
@@ -20,6 +20,8 @@ from pxops._rules._compiled cimport MAX_AXES, bare, compact, new_view, shape_of,
 cnp.import_array()
 
 cdef DType BYTE = np.dtype(np.uint8)
+# Up to this size, gathering a condition in any layout takes less time than a plan.
+cdef Py_ssize_t GATHERED_SIZE = 4096
 
 
 @cython.no_gc
@@ -113,7 +115,8 @@ cpdef HostMask pack(condition, bint is_whole=False):
     if type(condition) is not ndarray:
         return <HostMask?>bare(condition)
     in_c_order(&order, condition)
-    if is_one_block(&order):
+    is_run = cnp.PyArray_IS_C_CONTIGUOUS(<ndarray>condition)
+    if is_one_block(&order) and (is_run or order.size < GATHERED_SIZE):
         mask = unwritten(shape_of(condition), order.size)
         if dense_bits(condition, &order, mask.words):
             mask.note(0, order.size)

@@ -67,6 +67,7 @@ cdef Py_ssize_t fold_rows(Traversal* order, tuple mask_shape, ndarray a, ndarray
 
 
 @cython.final
+@cython.freelist(2)
 cdef class Part:
     pass
 

@@ -15,7 +15,7 @@ from pxops._cpu._core cimport (
 )
 from pxops._cpu._layout cimport Layout, describe, gather, is_dense
 from pxops._cpu._one_block cimport (
-    BACKGROUND, BLOCK_WORDS, CHOSEN, dense_bits, dense_run, is_one_block,
+    BLOCK_WORDS, deliver, dense_bits, dense_or_constant, dense_room, is_one_block,
 )
 from pxops._cpu._operands cimport (
     ANYWHERE, BY_SHAPE, CONSTANT, STRIDED, BlockJob, Operand, is_view_of, run_at,
@@ -183,17 +183,19 @@ cdef bint _blends_at_once(
     condition, ndarray x, ndarray y, const Traversal* order, ndarray out
 ) except -1:
     cdef uint64_t[BLOCK_WORDS] spare
-    cdef Run to = Run(cnp.PyArray_BYTES(out), cnp.PyArray_ITEMSIZE(out))
-    cdef bint is_fortran = cnp.PyArray_IS_F_CONTIGUOUS(out) and out.ndim == order.ndim
-    if not (cnp.PyArray_IS_C_CONTIGUOUS(out) or is_fortran):
+    cdef Bits chosen = Bits(dense_bits(condition, order, spare), order.size, order.size)
+    cdef Run to, a, b
+    if not chosen.words:
         return False
-    words = dense_bits(condition, order, spare)
-    cdef Run b = dense_run(y, out.descr, order, BACKGROUND, True) if words else Run(NULL, 0)
-    cdef Run a = dense_run(x, out.descr, order, CHOSEN, True) if b.data else b
-    if a.data:
-        # The count only tells whether few are selected, which matters little in the cache.
-        kernels.blend(to, Bits(words, order.size, order.size), a, b, to.stride, False)
-    return a.data != NULL
+    room, is_in_place = dense_room(&to, out, order, order.size), is_view_of(y, out)
+    if is_in_place:
+        # Otherwise the count only tells whether few are selected, which matters little in cache.
+        b, chosen.count = to, kernels.count(chosen.words, chosen.n)
+    _x = dense_or_constant(&a, x, out.descr, order, &chosen)
+    _y = room if is_in_place else dense_or_constant(&b, y, out.descr, order)
+    kernels.blend(to, chosen, a, b, to.stride, False)
+    deliver(to, out, order, order.size, &chosen if is_in_place else NULL)
+    return True
 
 
 def blend(condition, ndarray x, ndarray y, shape, ndarray out not None, /):
@@ -204,7 +206,8 @@ def blend(condition, ndarray x, ndarray y, shape, ndarray out not None, /):
         return
     condition = bare(condition)
     in_memory_order(&order, shape, out)
-    if not size or (is_one_block(&order) and _blends_at_once(condition, x, y, &order, out)):
+    is_small = is_one_block(&order, cnp.PyArray_ITEMSIZE(out))
+    if not size or (is_small and _blends_at_once(condition, x, y, &order, out)):
         return
     # With two inputs in one order, it is less work to transpose the result.
     cdef bint follows_x = x is not None and y is not None and size_of(x) == size == size_of(y)
@@ -225,7 +228,7 @@ def copy(ndarray source not None, ndarray out not None, /):
     cdef Traversal order
     cdef Layout layout
     in_memory_order(&order, out, out)
-    is_small = is_one_block(&order) and is_vector_width(cnp.PyArray_ITEMSIZE(out))
+    is_small = is_one_block(&order, cnp.PyArray_ITEMSIZE(out))
     if is_small and source.descr is out.descr and cnp.PyArray_ISONESEGMENT(out):
         describe(&layout, source, &order)
         gather(&layout, 0, order.size, cnp.PyArray_BYTES(out))
