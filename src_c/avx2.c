@@ -45,19 +45,20 @@ PX_INLINE __m256i holding(__m256i a, __m256i b, px_relation relation, bool is_fl
 /* The bits of 32 elements, each all ones or all zeros, in `width` vectors. Narrowing them to bytes
  * first is 10 to 20% faster in cache than a movemask for each vector. */
 PX_INLINE uint32_t narrowed_bits(__m256i *v, size_t width) {
-    if (width == 4) {
-        __m256i bytes =
-            _mm256_packs_epi16(_mm256_packs_epi16(v[0], v[1]), _mm256_packs_epi16(v[2], v[3]));
-        return (uint32_t)_mm256_movemask_epi8(
-            _mm256_permutevar8x32_epi32(bytes, _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7)));
-    }
     PX_UNROLL
     for (size_t count = width / 2; count; count /= 2) {
         PX_UNROLL
         for (size_t i = 0; i < count; i++)
-            v[i] = _mm256_permute4x64_epi64(_mm256_packs_epi16(v[2 * i], v[2 * i + 1]), 0xd8);
+            v[i] = _mm256_packs_epi16(v[2 * i], v[2 * i + 1]);
     }
-    return (uint32_t)_mm256_movemask_epi8(v[0]);
+    /* Each half now has a half of every vector's bytes. */
+    __m256i low = width > 1 ? _mm256_permute4x64_epi64(v[0], 0xd8) : v[0];
+    const __m256i high = _mm256_bsrli_epi128(low, 8);
+    low = width == 4    ? _mm256_unpacklo_epi32(low, high)
+          : width == 8  ? _mm256_unpacklo_epi16(low, high)
+          : width == 16 ? _mm256_unpacklo_epi8(low, high)
+                        : low;
+    return (uint32_t)_mm256_movemask_epi8(low);
 }
 
 PX_INLINE uint64_t compare_word(const char *a, const char *b, px_relation relation,

@@ -212,9 +212,9 @@ cdef inline bint _is_one_long_block(const Traversal* order, DType dtype) noexcep
 cdef HostMask _at_once(tuple test, DType dtype, tuple shape, const Traversal* order):
     cdef uint64_t[64] a_tail, b_tail
     cdef Run a, b
-    _a = dense_or_constant(&a, test[0], dtype, order)
+    _a = dense_or_constant(&a, test[0], dtype, order, NULL)
     b = a
-    _b = _a if test[2] is test[0] else dense_or_constant(&b, test[2], dtype, order)
+    _b = _a if test[2] is test[0] else dense_or_constant(&b, test[2], dtype, order, NULL)
     cdef HostMask mask = unwritten(shape, order.size)
     cdef Py_ssize_t words = order.size // 64, rest = order.size % 64 * dtype.itemsize
     cdef Relation relation = test[1]

@@ -74,7 +74,7 @@ cdef void _embed(Embed job, Block* block, const element[:, :] x, element[:, :] o
                 outer, inner = inner, outer
             for row in range(outer.length):
                 place, own = first + row * outer.stride, rank - begin + row * outer.inner
-                for k in range(inner.length):
+                for _ in range(inner.length):
                     if sizeof(element) == 1 and width > 1:
                         memcpy(&out[o, place], &x[i, own], width)
                     else:

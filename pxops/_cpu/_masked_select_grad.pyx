@@ -135,10 +135,11 @@ cdef int _expand_at_once(
     cdef Py_ssize_t count = selected_in(mask, order.size)
     cdef Bits chosen = Bits(dense_bits(mask, order, spare), order.size, count)
     cdef Run to, values, behind
-    _source = dense(&values, source, out.descr, NULL, chosen.count)
-    room, is_in_place = dense_room(&to, out, order, order.size), is_view_of(background, out)
+    _source = dense(&values, source, out.descr, NULL, count, NULL)
+    _room, is_in_place = dense_room(&to, out, order, order.size), is_view_of(background, out)
     behind = to
-    _background = room if is_in_place else dense_or_constant(&behind, background, out.descr, order)
+    if not is_in_place:
+        _background = dense_or_constant(&behind, background, out.descr, order, NULL)
     kernels.expand(to, chosen, values, behind, to.stride, False)
     deliver(to, out, order, order.size, &chosen if is_in_place else NULL)
     return 0

@@ -14,24 +14,16 @@ from pxops._cpu._layout cimport Layout, describe, gather, is_dense, move_selecte
 from pxops._cpu._masks cimport HostMask
 from pxops._cpu._operands cimport are_few, buffer_for, copies_of
 from pxops._cpu._selectors cimport significant_bits
-from pxops._rules._compiled cimport OPAQUE, kind_of, size_of
+from pxops._rules._compiled cimport OPAQUE, kind_of
 
 cnp.import_array()
 
-cdef Bits NOTHING = Bits(NULL, 0, 0)
 
-
-cdef object dense(
-    Run* run, ndarray array, DType dtype, const Traversal* order, Py_ssize_t n,
-    const Bits* only=NULL,
+cdef object copied(
+    Run* run, ndarray array, DType dtype, const Traversal* order, Py_ssize_t n, const Bits* only
 ):
-    """Without `order` they are its own, in C order. The step may use `only` the selected ones."""
     cdef Layout layout
-    cdef Cast cast = None if array.descr is dtype else cast_between(array.descr, dtype)
-    run[0] = Run(cnp.PyArray_BYTES(array), dtype.itemsize)
-    if cast is None and cnp.PyArray_IS_C_CONTIGUOUS(array):
-        if not order or (order.is_c_order and size_of(array) == n):
-            return None
+    cdef Cast cast = cast_between(array.descr, dtype)
     describe(&layout, array, order)
     if cast is None and is_dense(&layout):
         return None
@@ -51,21 +43,13 @@ cdef object dense(
     return copy
 
 
-cdef object dense_or_constant(
-    Run* run, ndarray array, DType dtype, const Traversal* order, const Bits* only=NULL
-):
-    """A single value, or zero for None, gets a stride of 0."""
-    if array is not None and array.ndim:
-        return dense(run, array, dtype, order, order.size, only)
+cdef object constant(Run* run, ndarray value, DType dtype, Py_ssize_t n):
+    """None is zero."""
     run.data = NULL
-    _kept_alive = None if array is None else dense(run, array, dtype, NULL, 1)
-    copies = copies_of(run.data, dtype.itemsize, dtype.itemsize, order.size)
+    _kept_alive = None if value is None else dense(run, value, dtype, NULL, 1, NULL)
+    copies = copies_of(run.data, dtype.itemsize, dtype.itemsize, n)
     run[0] = Run(PyBytes_AS_STRING(copies), 0)
     return copies
-
-
-cdef object dense_room(Run* run, ndarray out, const Traversal* order, Py_ssize_t n):
-    return dense(run, out, out.descr, order, n, &NOTHING)
 
 
 cdef void deliver(
@@ -92,7 +76,7 @@ cdef const uint64_t* dense_bits(condition, const Traversal* order, uint64_t* spa
     cdef DType dtype = (<ndarray>condition).descr
     if kind_of(dtype) == OPAQUE:
         return NULL
-    _kept_alive = dense(&values, <ndarray>condition, dtype, order, order.size)
+    _kept_alive = dense(&values, <ndarray>condition, dtype, order, order.size, NULL)
     step = kernels.pack[width_index(dtype.itemsize)]
     step(spare, values.data, order.size, significant_bits(dtype))
     return spare

@@ -17,7 +17,7 @@ from pxops._cpu._core cimport is_vector_width, kernels
 from pxops._cpu._layout cimport (
     Axis, begin_layout, describe, gather, last_axis, move_selected, offset_of, scatter,
 )
-from pxops._cpu._planes cimport gathers_by_vectors, repeat
+from pxops._cpu._planes cimport copy_plane, gathers_by_vectors, repeat
 from pxops._cpu._team cimport BLOCK_BYTES, advance, buffer, grain_for
 from pxops._rules._compiled cimport COMPLEX, FLOAT, kind_of, size_of
 
@@ -220,18 +220,22 @@ cdef class Operand:
             self.store(first, n, buffer(block, self.staging), block)
 
     cdef bint copies_from(self, Operand source, Block* block) noexcept nogil:
-        """Whether a block can go from one to the other through one buffer less. If so, it does."""
-        cdef char* values
-        if source.is_staged and self.stride == self.width:
-            values = block.memory if self.is_staged else self.origin
-            values += self.room(block.first, block)
-            source.load(block.first, block.n, values, block)
-        elif self.is_staged and source.stride == self.width:
-            values = source.origin + source.room(block.first, block)
+        """Whether a block can go from one to the other faster than by a kernel. If so, it does."""
+        cdef Py_ssize_t first = block.first, n = block.n
+        cdef char* values = block.memory if self.is_staged else self.origin
+        cdef char* own = NULL if source.is_staged else source.origin + source.room(first, block)
+        values += self.room(first, block)
+        if not own and self.stride == self.width:
+            source.load(first, n, values, block)
+        elif own and self.is_staged and source.stride == self.width:
+            values = own
+        elif own and source.stride and not self.stride == source.stride == self.width:
+            to = Plane(values, 0, self.stride)
+            copy_plane(to, Plane(own, 0, source.stride), 1, n, self.width)
         else:
             return False
         if self.is_staged:
-            self.store(block.first, block.n, values, block)
+            self.store(first, n, values, block)
         return True
 
     cdef char* load(self, Py_ssize_t first, Py_ssize_t n, char* out, Block* block) noexcept nogil:

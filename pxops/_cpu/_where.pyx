@@ -139,13 +139,14 @@ cdef Where _planned(condition, ndarray x, ndarray y, const Traversal* order, nda
     job.sees(out.descr)
     job.condition, job.out = selector_of(condition, order), job.operand(out, order, STRIDED)
     job.x, job.skips_y = job.operand(x, order, STRIDED | CONSTANT), is_view_of(y, out)
+    job.skips_x = is_view_of(x, out)
     job.y = job.out if job.skips_y else job.operand(y, order, STRIDED | CONSTANT)
     is_plain = _is_plain(job.x) and _is_plain(job.y) and _is_plain(job.out) and not job.skips_y
     if is_plain and job.condition.bytes and is_vector_width(job.width):
         job.reads_bytes = kernels.blend_by_bytes != NULL
     cdef Py_ssize_t size = order.size * job.width
     if size >= STREAMED_BYTES and kernels.stream and is_dense(&job.out.layout):
-        is_new = not (job.skips_y or is_view_of(x, out))
+        is_new = not (job.skips_x or job.skips_y)
         job.out.streams = job.out.is_staged = is_new and is_resident(job.out.origin + size // 2)
     job.plan(order, (job.condition, job.x, job.y, job.out), ANYWHERE)
     return job
@@ -192,7 +193,7 @@ cdef bint _blends_at_once(
         # Otherwise the count only tells whether few are selected, which matters little in cache.
         b, chosen.count = to, kernels.count(chosen.words, chosen.n)
     _x = dense_or_constant(&a, x, out.descr, order, &chosen)
-    _y = room if is_in_place else dense_or_constant(&b, y, out.descr, order)
+    _y = room if is_in_place else dense_or_constant(&b, y, out.descr, order, NULL)
     kernels.blend(to, chosen, a, b, to.stride, False)
     deliver(to, out, order, order.size, &chosen if is_in_place else NULL)
     return True
