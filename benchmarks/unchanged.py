@@ -1,4 +1,4 @@
-"""Time unchanged programs with and without the patch: `python benchmarks/unchanged.py`.
+"""Time single calls into libraries with and without the patch: `python benchmarks/unchanged.py`.
 
 A program whose library is not installed is skipped. Exit status 1 means that a result differs.
 """
@@ -7,12 +7,16 @@ import argparse
 import contextlib
 import pickle
 import statistics
+import sys
 import time
 
 import numpy as np
 from tables import head, row
 
 import pxops as px
+
+# As in a plain install, where pandas, xarray and astropy use NumPy's nan-functions.
+sys.modules.update(bottleneck=None, numbagg=None)
 
 rng = np.random.default_rng(0)
 
@@ -137,13 +141,13 @@ def timed(program, context):
         return time.perf_counter() - start, pickle.dumps(result)
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
+def main(programs, description):
+    parser = argparse.ArgumentParser(description=description)
     parser.add_argument("--size", type=int, default=4_000_000, help="elements in the data")
     parser.add_argument("--rounds", type=int, default=7)
     options, ratios = parser.parse_args(), []
     print(head("Program", "Plain, ms", "Patched, ms", "Ratio"))
-    for make in PROGRAMS:
+    for make in programs:
         try:
             program = make(options.size)
         except ImportError:
@@ -161,4 +165,4 @@ def main():
 
 
 if __name__ == "__main__":
-    main()
+    main(PROGRAMS, __doc__)
