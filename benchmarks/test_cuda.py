@@ -57,6 +57,8 @@ def cupy():
         "masked_mean": lambda x, mask: cp.where(mask, x, 0).sum(0) / mask.sum(0, cp.float32),
         "compress": cp.compress,
         "compress_grad": lambda mask, points, grad, axis: spread(points, mask, grad),
+        "take": cp.take,
+        "take_along_axis": cp.take_along_axis,
         "nonzero": cp.nonzero,
         "flatnonzero": cp.flatnonzero,
         "count_nonzero": cp.count_nonzero,

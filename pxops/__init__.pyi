@@ -66,6 +66,7 @@ class _HasShape(Protocol):
     def shape(self) -> Sequence[int]: ...
 
 _Like: TypeAlias = ArrayLike
+_Mode: TypeAlias = Literal["raise", "wrap", "clip", "fill"]
 _Other: TypeAlias = _Tensor[_K] | _DaskArray[_K] | _CuPyArray[_K]
 _Others: TypeAlias = Sequence[_Other[_K]] | _Other[_K]
 # ArrayLike, but with the dtype where it is known.
@@ -288,6 +289,93 @@ def compress_grad(
 @overload
 def compress_grad(
     condition: _Like, a: _Shaped, out_grad: _Host[_T], /, axis: _Opt = None, *, out: _Out[_T] = None
+) -> NDArray[_T]: ...
+@overload
+def take(
+    a: _Other[_K],
+    indices: _Like,
+    axis: _Opt = None,
+    out: object = None,
+    mode: _Mode = "raise",
+    *,
+    fill_value: _Like = 0,
+) -> _K: ...
+@overload
+def take(
+    a: _Like,
+    indices: _Other[_K],
+    axis: _Opt = None,
+    out: object = None,
+    mode: _Mode = "raise",
+    *,
+    fill_value: _Like = 0,
+) -> _K: ...
+@overload
+def take(
+    a: _Host[_T],
+    indices: _Like,
+    axis: _Opt = None,
+    out: _Out[_T] = None,
+    mode: _Mode = "raise",
+    *,
+    fill_value: _Like = 0,
+) -> NDArray[_T]: ...
+@overload
+def take_grad(
+    a: _Shaped,
+    indices: _Like,
+    out_grad: _Other[_K],
+    /,
+    axis: _Opt = None,
+    *,
+    mode: _Mode = "raise",
+    out: object = None,
+) -> _K: ...
+@overload
+def take_grad(
+    a: _Shaped,
+    indices: _Other[_K],
+    out_grad: _Like,
+    /,
+    axis: _Opt = None,
+    *,
+    mode: _Mode = "raise",
+    out: object = None,
+) -> _K: ...
+@overload
+def take_grad(
+    a: _Shaped,
+    indices: _Like,
+    out_grad: _Host[_T],
+    /,
+    axis: _Opt = None,
+    *,
+    mode: _Mode = "raise",
+    out: _Out[_T] = None,
+) -> NDArray[_T]: ...
+@overload
+def take_along_axis(
+    arr: _Other[_K], indices: _Like, axis: _Opt = -1, *, out: object = None
+) -> _K: ...
+@overload
+def take_along_axis(
+    arr: _Like, indices: _Other[_K], axis: _Opt = -1, *, out: object = None
+) -> _K: ...
+@overload
+def take_along_axis(
+    arr: _Host[_T], indices: _Like, axis: _Opt = -1, *, out: _Out[_T] = None
+) -> NDArray[_T]: ...
+@overload
+def take_along_axis_grad(
+    arr: _Shaped, indices: _Like, out_grad: _Other[_K], /, axis: _Opt = -1, *, out: object = None
+) -> _K: ...
+@overload
+def take_along_axis_grad(
+    arr: _Shaped, indices: _Other[_K], out_grad: _Like, /, axis: _Opt = -1, *, out: object = None
+) -> _K: ...
+@overload
+def take_along_axis_grad(
+    arr: _Shaped, indices: _Like, out_grad: _Host[_T], /, axis: _Opt = -1, *, out: _Out[_T] = None
 ) -> NDArray[_T]: ...
 @overload
 def nonzero(a: _Other[_K]) -> tuple[_K, ...]: ...

@@ -90,6 +90,14 @@ class Backend(Protocol):
         the bounds of the `mode`. The others give `fill`, a value of `out`'s dtype, or anything.
         """
 
+    def add_taken(
+        self, grad: Any, source: Any, picks: tuple[Pick, ...], out: Any, mode: str, is_zero: bool, /
+    ) -> bool:
+        """The transpose of `take`, for a `source` that views bytes in C order of `out`'s shape.
+
+        Nothing is empty. With `is_zero`, `out` holds zeros already.
+        """
+
     # Copies
 
     def copy(self, source: Any, out: Any, /) -> None:

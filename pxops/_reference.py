@@ -330,6 +330,43 @@ def masked_mean_grad(x: Any, mask: Any, out_grad: Any, axis: Any = None, **_: An
 
 
 def take(
-    a: Any, indices: Any, axis: Any = None, out: Any = None, mode: Any = "raise", **_: Any
+    a: Any,
+    indices: Any,
+    axis: Any = None,
+    out: Any = None,
+    mode: Any = "raise",
+    fill_value: Any = 0,
 ) -> Any:
-    return np.take(a, indices, axis, out, mode)
+    if mode != "fill":
+        return np.take(a, indices, axis, out, mode)
+    a, indices, axis = (
+        np.ravel(a) if axis is None else np.atleast_1d(a),
+        np.asarray(indices),
+        axis or 0,
+    )
+    length, fill = a.shape[axis], _filled((), a.dtype, fill_value)
+    padded = np.insert(a, length, fill, axis)
+    places = np.where((indices >= 0) & (indices < length), indices.astype(np.intp), length)
+    return np.take(padded, places, axis, out)
+
+
+def take_along_axis(arr: Any, indices: Any, axis: Any = -1) -> Any:
+    return np.take_along_axis(np.asanyarray(arr), np.asanyarray(indices), axis)
+
+
+def _added_back(taken: Callable[[Any], Any], shape: Shape, out_grad: Any) -> Any:
+    """`taken` is the forward call, which on the elements' numbers tells where each one went."""
+    grad, numbers = np.asarray(out_grad), taken(np.arange(1, prod(shape) + 1).reshape(shape))
+    terms = _wide(grad, grad.dtype)
+    sums = np.zeros(prod(shape) + 1, terms.dtype)
+    with np.errstate(under="ignore", invalid="ignore"):
+        np.add.at(sums, np.ravel(numbers), terms.ravel())
+        return sums[1:].astype(grad.dtype).reshape(shape)
+
+
+def take_grad(a: Any, indices: Any, out_grad: Any, axis: Any = None, mode: Any = "raise") -> Any:
+    return _added_back(lambda x: take(x, indices, axis, None, mode), _shape(a), out_grad)
+
+
+def take_along_axis_grad(arr: Any, indices: Any, out_grad: Any, axis: Any = -1) -> Any:
+    return _added_back(lambda x: take_along_axis(x, indices, axis), _shape(arr), out_grad)

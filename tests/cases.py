@@ -297,6 +297,12 @@ class Maker:
     def mask(self, shape):
         return self.place(truths(self.rng, shape, self.pattern))
 
+    def indices(self, shape, low, high):
+        """From `low` to before `high`, as far as a dtype that is drawn holds them."""
+        room = np.iinfo(self.pick(("i8", "i8", "i4", "i2", "i1", "u1")))
+        low, high = max(low, room.min), min(high, room.max + 1)
+        return self.place(np.asarray(self.rng.integers(low, max(high, 1), shape), room.dtype))
+
     def smaller(self, shape):
         """A shape that broadcasts to `shape`."""
         lengths = tuple(self.pick((1, length)) for length in shape)
@@ -408,6 +414,42 @@ def _compress_grad(make, shape):
     for condition, a, *axis in _compress(make, shape):
         count = _count(condition)
         yield condition, a, make.data(_with(shape, axis[0], count) if axis else (count,)), *axis
+
+
+def _take(make, shape):
+    a = make.data(shape)
+    for axis in (None, *range(a.ndim)):
+        length = a.size if axis is None else shape[axis]
+        axis = axis if axis is None else axis - make.pick((0, a.ndim))
+        count = min(length, 300) + 3 if axis is not None else length
+        own = make.pick(((count,), (count,), (2, count // 2), ())) if length else (0,)
+        yield a, make.indices(own, -length, length), axis
+        mode = make.pick(("wrap", "clip", "fill")) if length else "fill"
+        fill = {"fill_value": make.pick((0, 1))} if mode == "fill" else {}
+        yield a, make.indices((5, 2), -2 * length - 2, 2 * length + 2), axis, {"mode": mode, **fill}
+
+
+def _take_grad(make, shape):
+    for a, indices, axis, *options in _take(make, shape) if make.can_sum else ():
+        mode = options[0]["mode"] if options else "raise"
+        taken = np.shape(_reference.take(a, indices, axis, mode=mode))
+        yield a, indices, make.data(taken, small), axis, {"mode": mode}
+
+
+def _take_along_axis(make, shape):
+    arr = make.data(shape)
+    for axis, length in enumerate(shape):
+        own = _with(shape, axis, make.pick((1, length, length + 2)) if length else 0)
+        yield arr, make.indices(own, -length, length), axis - make.pick((0, arr.ndim))
+    yield arr, make.indices((min(arr.size, 9),), -arr.size, arr.size), None
+    if shape and shape[-1]:
+        some, others = [[make.pick((1, n)) for n in shape[:-1]] for _ in range(2)]
+        yield make.data((*some, shape[-1])), make.indices((*others, 4), 0, shape[-1]), -1
+
+
+def _take_along_axis_grad(make, shape):
+    for arr, indices, axis in _take_along_axis(make, shape) if make.can_sum else ():
+        yield arr, indices, make.data(np.take_along_axis(arr, indices, axis).shape, small), axis
 
 
 def _nonzero(make, shape):
@@ -578,6 +620,10 @@ _BUILDERS = {
     "masked_scatter_grad": _masked_scatter_grad,
     "compress": _compress,
     "compress_grad": _compress_grad,
+    "take": _take,
+    "take_grad": _take_grad,
+    "take_along_axis": _take_along_axis,
+    "take_along_axis_grad": _take_along_axis_grad,
     "nonzero": _nonzero,
     "flatnonzero": _flatnonzero,
     "count_nonzero": _count_nonzero,

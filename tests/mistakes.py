@@ -28,6 +28,7 @@ def repeated(*shape, dtype="f4"):
 
 x, v, w = np.ones((2, 3), "f4"), np.ones(3, "f4"), np.ones(4, "f4")
 mask, flat = np.array([[True, False, True], [True, True, False]]), np.array([True, False, True])
+at = np.array([0, 1])
 u8, times = np.ones(3, "u1"), np.zeros((2, 3), "M8[s]")
 
 SHAPES = [
@@ -57,6 +58,22 @@ SHAPES = [
     refused(IndexError, "out of bounds|size 2", "compress", flat, v[:2]),
     refused(IndexError, "out of bounds|size 2", "compress_grad", flat, x, x, 0),
     refused(ValueError, "out_grad|(2, 3)|(2, 2)", "compress_grad", flat, x, x, 1),
+    refused(IndexError, "index 3|out of bounds for axis 1 with size 3", "take", x, at + 2, -1),
+    refused(IndexError, "index -7|out of bounds for axis 0 with size 6", "take", x, at - 7),
+    refused(IndexError, f"index {-(2**63)}|size 3", "take", v, np.array([0, -(2**63)])),
+    refused(IndexError, f"index {2**64 - 1}|size 3", "take", v, np.array([0, 2**64 - 1], "u8")),
+    refused(IndexError, "non-empty take from an empty", "take", v[:0], at, mode="wrap"),
+    refused(IndexError, "index 3|axis 0 with size 3", "take_grad", v, at + 2, v[:2]),
+    refused(IndexError, "index 3|axis 1 with size 3", "take_along_axis", x, at[None] + 2),
+    refused(IndexError, "index -4|size 3", "take_along_axis_grad", v, at - 4, v[:2]),
+    refused(IndexError, "broadcast|(2, 1)|(3, 2)", "take_along_axis", x, np.stack([at] * 3)),
+    refused(IndexError, "must be an integer array|float32", "take_along_axis", v, v),
+    refused(IndexError, "must be an integer array|bool", "take_along_axis", v, flat),
+    refused(ValueError, "same number of dimensions|(2,)|(2, 3)", "take_along_axis", x, at),
+    refused(ValueError, "mode|'nearest'", "take", v, at, mode="nearest"),
+    refused(ValueError, "fill_value|(3,)", "take", v, at, mode="fill", fill_value=v),
+    refused(ValueError, "out_grad|(3,)|(2, 3)", "take_grad", x, at, v, 0),
+    refused(ValueError, "out_grad|(3,)|(2,)", "take_along_axis_grad", v, at, v),
     refused(ValueError, "0d arrays", "nonzero", np.array(True)),
     refused(ValueError, "size|-2", "flatnonzero", x, size=-2),
     refused(ValueError, "duplicate", "count_nonzero", x, (0, -2)),
@@ -101,6 +118,10 @@ AXES = [
     for args, kwargs in [
         (("compress", flat, x, axis), {}),
         (("compress_grad", flat, x, x, axis), {}),
+        (("take", x, at, axis), {}),
+        (("take_grad", x, at, x, axis), {}),
+        (("take_along_axis", x, at[None], axis), {}),
+        (("take_along_axis_grad", x, at[None], x, axis), {}),
         (("count_nonzero", x, axis), {}),
         (("count_nonzero", x, (0, axis)), {}),
         (("stack", [v, v], axis), {}),
@@ -130,6 +151,10 @@ TYPES = [
     refused(TypeError, "fill_value|None", "masked_select", x, mask, size=5, fill_value=None),
     refused(TypeError, "fill_value|'a'", "Mask.decompress", mask, w, "a"),
     refused(TypeError, "source|float32|uint8|same_kind", "masked_scatter", u8, flat, v),
+    refused(TypeError, "indices|float32", "take", x, v),
+    refused(OverflowError, "fill_value|uint8", "take", u8, at, mode="fill", fill_value=-1),
+    refused(TypeError, "a is a tuple", "take_grad", (3,), at, v[:2]),
+    refused(TypeError, "sum|datetime64[s]", "take_grad", x, at, times, 0),
     refused(TypeError, "size|float", "masked_select", x, mask, size=2.0),
     refused(TypeError, "axis|float", "stack", [v, v], 0.0),
     refused(TypeError, "axis|NoneType", "stack_grad", x, None),
@@ -172,6 +197,8 @@ def impossible(bits):
         call("masked_scatter", row, np.broadcast_to(False, tall.shape), v),
         call("masked_scatter_grad", x, mask, whole, x),
         call("compress_grad", flat[1:2], whole, v[:0]),
+        call("take", row[None], repeated(side, dtype="u1"), 0, mode="clip"),
+        call("take_grad", whole, at, v[:2]),
         call("flatnonzero", x, size=2**bits),
         call("stack", [repeated(2 ** (min(bits, 70) - 10), dtype="u1")] * 1024),
         call("concatenate", [repeated(2 ** (min(bits, 70) - 10), dtype="u1")] * 1024),

@@ -12,10 +12,8 @@ import numpy as np
 from autograd.extend import defjvp_argnums, defvjp_argnums, primitive
 from autograd.tracer import getval, isbox
 
-from pxops._adapters._linear import Linear, keep_shapes
-from pxops._ops import Mask
+from pxops._adapters._linear import Linear, keep_shapes, kept
 from pxops._ops._declare import Operation
-from pxops._rules import MaskBase
 
 
 def run(operation: Operation, arguments: list[Any]) -> Any:
@@ -30,11 +28,8 @@ def run(operation: Operation, arguments: list[Any]) -> Any:
         raise TypeError(f"{operation.name}: autograd cannot follow a write; drop out=")
     if operation.transpose is None or not any(map(isbox, data)):
         return operation.dispatch(*plain)
-    mask = None if operation.mask_at is None else plain[operation.mask_at]
-    # The backward pass gets the mask packed, and safe from later writes.
-    kept = mask if operation.mask_at is None or isinstance(mask, MaskBase) else Mask(mask)
     linear = Linear(operation, plain, data)
-    return linear.whole(_applied(linear, kept, *data))
+    return linear.whole(_applied(linear, kept(operation, plain), *data))
 
 
 @primitive

@@ -5,20 +5,92 @@ from types import SimpleNamespace
 from typing import Any
 
 import cupy  # type: ignore[import-not-found,import-untyped,unused-ignore]
+import numpy as np
 
 from pxops._adapters._gpu import Library, Memory
 from pxops._backend import DType, Shape
+from pxops._cuda._backend import CudaBackend
 from pxops._cuda._compiler import VECTOR
 from pxops._cuda._queue import Maker
 from pxops._ops._declare import Operation
+from pxops._ops._take import resolved
 from pxops._rules import Call, Diagonal, has_kernel
 
 _current_stream = cupy.cuda.get_current_stream
 
 
+class _Backend(CudaBackend):
+    """Going by index is left to CuPy's own functions, which no plan can repeat."""
+
+    def _own(self, array: Any, *layout: Any) -> Any:
+        """A view of it as CuPy's. `layout` is a shape, strides and an offset."""
+        self.is_repeatable = False
+        if isinstance(array, np.ndarray):
+            return cupy.asarray(array)
+        (slot, start), (shape, strides, offset) = (
+            array.pointer,
+            layout or (array.shape, array.strides, 0),
+        )
+        return cupy.ndarray(shape, array.dtype, self.owners[slot].data + (start + offset), strides)
+
+    def _offsets(self, source: Any, picks: Any, mode: str) -> tuple[Any, Any]:
+        """In elements, and which of them are meant."""
+        [(indices, length, stride)], width = picks, source.dtype.itemsize
+        index = self._own(indices).astype(np.int64)
+        offsets, inside = resolved(index, indices.dtype == np.uint64, length, mode)
+        if stride is not None:
+            offsets = offsets * (stride // width)
+            for later, (n, step) in enumerate(
+                zip(source.shape[::-1], source.strides[::-1], strict=True)
+            ):
+                offsets = offsets + cupy.arange(n, dtype=np.int64).reshape(n, *[1] * later) * (
+                    step // width
+                )
+        return offsets, inside
+
+    def first_stray(self, indices: Any, length: int) -> int | None:
+        own = self._own(indices).ravel()
+        _, inside = resolved(own.astype(np.int64), own.dtype == np.uint64, length, "raise")
+        return None if inside.all() else int(own[~inside][0])
+
+    def take(self, source: Any, picks: Any, out: Any, mode: str, fill: Any) -> bool:
+        (offsets, inside), (_, length, stride) = self._offsets(source, picks, mode), picks[0]
+        if stride is None:
+            found = self._own(source).ravel().take(offsets)
+        else:
+            width, axes = (
+                source.dtype.itemsize,
+                zip((length, *source.shape), (stride, *source.strides), strict=True),
+            )
+            ends = [(n - 1) * step for n, step in axes]
+            lowest = sum(min(end, 0) for end in ends)
+            memory = self._own(source, (sum(map(abs, ends)) // width + 1,), (width,), lowest)
+            found = memory.take(offsets - lowest // width)
+        self._own(out)[...] = found if fill is None else cupy.where(inside, found, self._own(fill))
+        return mode != "raise" or bool(inside.all())
+
+    def add_taken(self, grad: Any, source: Any, picks: Any, out: Any, mode: str, _: bool) -> bool:
+        (offsets, inside), terms = self._offsets(source, picks, mode), self._own(grad)
+        # What was filled goes to one more place. Of all dtypes, CuPy can scatter these two.
+        offsets = offsets if inside is None else cupy.where(inside, offsets, out.size)
+        wide, result = np.float64 if terms.dtype.kind in "fc" else np.uint64, self._own(out)
+        pairs = (
+            [(terms.real, result.real), (terms.imag, result.imag)]
+            if terms.dtype.kind == "c"
+            else [(terms, result)]
+        )
+        for part, target in pairs:
+            sums = cupy.zeros(out.size + 1, wide)
+            cupy.add.at(
+                sums, cupy.broadcast_to(offsets, grad.shape).ravel(), part.astype(wide).ravel()
+            )
+            target[...] = sums[:-1].reshape(out.shape).astype(target.dtype)
+        return mode != "raise" or bool(inside.all())
+
+
 class _CuPy(Library):
     name = "cupy"
-    array_type = cupy.ndarray
+    array_type, backend_type = cupy.ndarray, _Backend
 
     def device(self, array: Any) -> Any:
         return array.data.device_id

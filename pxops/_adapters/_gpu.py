@@ -46,6 +46,7 @@ class _Rows:
 
 class Library(Allocator):
     array_type: type[Any]
+    backend_type = CudaBackend
 
     def __init__(self) -> None:
         self.plans = Plans(self)
@@ -142,7 +143,7 @@ class Library(Allocator):
         name, devices = operation.call.name, self._devices(arguments, set())
         if len(devices) != 1:
             raise TypeError(f"{name}: the arguments are on different GPUs: {sorted(devices)}")
-        backend = CudaBackend(self, devices.pop())
+        backend = self.backend_type(self, devices.pop())
         if not backend.gpu.context.is_current():
             with backend.gpu.made_current():
                 return self._call(operation, arguments, key, rows)

@@ -11,7 +11,9 @@ from pxops._rules._meaning import is_table
 
 def require_agreement(operation: Operation, arguments: list[Any]) -> None:
     call, named = operation.call, dict(zip(operation.names, arguments, strict=True))
-    places = operation.masks_at + operation.compared_at + operation.data_at
+    places = (
+        operation.masks_at + operation.compared_at + operation.places("indices") + operation.data_at
+    )
     if operation.masks_at:
         # A gradient's mask has to suit the arguments of the forward call.
         places = operation.shaped_at + places
@@ -68,6 +70,11 @@ def _labels(value: Any) -> list[dict[str, Any]]:
 def _axes(operation: Operation, named: dict[str, Any], place: int, ndim: int) -> list[int]:
     """Where an argument's axes lie among those of the call, counted from the end."""
     axis = named.get("axis")
+    if place == operation.indices_at and axis is not None and "mode" in named:
+        # The indices stand in for one axis, and the later ones follow them.
+        whole = len(np.shape(named[operation.names[operation.shaped_at[0]]])) or 1
+        later = whole - 1 - reduced_axes(operation.call, whole, axis)[0]
+        return list(range(-ndim - later, -later))
     if ndim and axis is not None and operation.shaped_at and operation.masks_at:
         others = operation.shaped_at + operation.masks_at
         whole = max(len(np.shape(named[operation.names[at]])) for at in others)

@@ -1,17 +1,19 @@
-"""Once its mask is fixed, every differentiable function is linear in its data.
+"""Once its mask or indices are fixed, every differentiable function is linear in its data.
 
 So one rule serves them all in any autograd: the backward pass is the declared transpose, and the
 tangent is the function itself.
 """
 
 from collections.abc import Callable, Sequence
+from copy import deepcopy
 from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
+from pxops._ops import Mask
 from pxops._ops._declare import Operation
-from pxops._rules import as_shaped, listed, shape_of
+from pxops._rules import MaskBase, as_shaped, listed, shape_of
 
 
 def keep_shapes(operation: Operation, arguments: list[Any], array_type: type) -> None:
@@ -24,6 +26,14 @@ def keep_shapes(operation: Operation, arguments: list[Any], array_type: type) ->
         ]
         like = tuple([SimpleNamespace(shape=shape) for shape in shapes])
         arguments[place] = like if is_many else like[0]
+
+
+def kept(operation: Operation, arguments: Sequence[Any]) -> Any:
+    """For the backward pass: the mask packed, or the indices, and safe from later writes."""
+    given = None if operation.selector_at is None else arguments[operation.selector_at]
+    if operation.mask_at is None:
+        return deepcopy(given)
+    return given if isinstance(given, MaskBase) else Mask(given)
 
 
 class Linear:
@@ -43,8 +53,8 @@ class Linear:
 
     def arguments(self, mask: Any, data: Sequence[Any]) -> list[Any]:
         operation, values = self.operation, self.template.copy()
-        if operation.mask_at is not None:
-            values[operation.mask_at] = mask
+        if operation.selector_at is not None:
+            values[operation.selector_at] = mask
         for place, item in zip(operation.data_at, data, strict=False):
             values[place] = tuple(data) if operation.joins else item
         return values

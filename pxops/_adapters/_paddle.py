@@ -13,14 +13,13 @@ from typing import Any
 import numpy as np
 import paddle
 
-from pxops._adapters._linear import Linear, keep_shapes
+from pxops._adapters._linear import Linear, keep_shapes, kept
 from pxops._backend import DType
-from pxops._ops import Mask, stack
+from pxops._ops import stack
 from pxops._ops._declare import Operation
 from pxops._rules import (
     RAW_BFLOAT16,
     Call,
-    MaskBase,
     as_array,
     is_bfloat16,
     is_number,
@@ -220,9 +219,7 @@ def _align(operation: Operation, arguments: list[Any]) -> None:
 def _record(
     operation: Operation, plain: list[Any], data: Any, needs: list[bool], views: Any
 ) -> Any:
-    mask = None if operation.mask_at is None else plain[operation.mask_at]
-    # The backward pass gets the mask packed, and safe from later writes.
-    mask = mask if operation.mask_at is None or isinstance(mask, MaskBase) else Mask(mask)
+    mask = kept(operation, plain)
     linear, tracked = (
         Linear(operation, plain, data),
         [a for a, n in zip(data, needs, strict=True) if n],

@@ -153,6 +153,31 @@ def _cut(mask: Any, columns: Any) -> Any:
     return [scanned.compress(column) for column in columns]
 
 
+def _anywhere(length: int, *shape: int) -> Any:
+    return (values(*shape, seed=4).astype(float) * length).astype(np.intp)
+
+
+def _eighths(*shape: int) -> Any:
+    """Their sums are exact in float32 too."""
+    return np.floor(8 * values(*shape, seed=2)) / 8
+
+
+def _lookup(n: int) -> tuple[Any, ...]:
+    rows = _rows(n, 16)
+    return values(_rows(rows, 4), 16), _anywhere(_rows(rows, 4), rows), _eighths(rows, 16)
+
+
+def _picks(n: int) -> tuple[Any, ...]:
+    rows = _rows(n, 16)
+    return values(rows, 16), _anywhere(16, rows, 8), _eighths(rows, 8)
+
+
+def _added_at(a: Any, index: Any, grad: Any) -> Any:
+    sums = np.zeros_like(a)
+    np.add.at(sums, index, grad)
+    return sums
+
+
 WORKLOADS = {
     "where": Workload("two arrays", _choice, px.where, np.where),
     "where_grad": Workload(
@@ -221,6 +246,17 @@ WORKLOADS = {
         lambda n: (*_points_with_rows(n), 0),
         px.compress_grad,
         lambda mask, points, grad, axis: _spread(points, mask, grad),
+    ),
+    "take": Workload("rows of 16", lambda n: (*_lookup(n)[:2], 0), px.take, np.take),
+    "take_grad": Workload("rows of 16", _lookup, partial(px.take_grad, axis=0), _added_at),
+    "take_along_axis": Workload(
+        "8 of each 16", lambda n: (*_picks(n)[:2], 1), px.take_along_axis, np.take_along_axis
+    ),
+    "take_along_axis_grad": Workload(
+        "8 of each 16",
+        _picks,
+        px.take_along_axis_grad,
+        lambda a, picks, grad: _added_at(a, (np.arange(len(a))[:, None], picks), grad),
     ),
     "nonzero": Workload(
         "bool, 2 axes", lambda n: (scattered(_rows(n, 100), min(n, 100)),), px.nonzero, np.nonzero

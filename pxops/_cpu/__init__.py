@@ -13,5 +13,6 @@ from pxops._cpu._put import put
 from pxops._cpu._stack_grad import join, slices, split
 from pxops._cpu._sums import count
 from pxops._cpu._take import take
+from pxops._cpu._take_grad import add_taken
 from pxops._cpu._team import prefault
 from pxops._cpu._where import blend, copy, total

@@ -5,6 +5,7 @@ from types import SimpleNamespace
 import numpy as np
 
 MASK = np.array([[True, False, True], [False, True, True]])
+AT = np.array([[2, 2], [0, 1]])
 FULL, COLUMN = SimpleNamespace(shape=(2, 3)), SimpleNamespace(shape=(2, 1))
 
 CALLS = {
@@ -28,6 +29,11 @@ CALLS = {
     "masked_mean_grad": ([()], lambda px, m, g: px.masked_mean_grad(FULL, m, g)),
     "compress": ([(2, 3)], lambda px, m, a: px.compress(m[0], a, 1)),
     "compress_grad": ([(2, 2)], lambda px, m, g: px.compress_grad(m[0], FULL, g, 1)),
+    "take": ([(2, 3)], lambda px, m, a: px.take(a, [[2, 0], [2, -2]], 1)),
+    "take-filled": ([(2, 3), ()], lambda px, m, a, v: px.take(a, AT - 1, mode="fill", fill_value=v)),
+    "take_grad": ([(2, 2, 3)], lambda px, m, g: px.take_grad(FULL, AT, g, 0, mode="wrap")),
+    "take_along_axis": ([(1, 3)], lambda px, m, a: px.take_along_axis(a, AT)),
+    "take_along_axis_grad": ([(2, 2)], lambda px, m, g: px.take_along_axis_grad(FULL, AT, g)),
     "Mask.compress": ([(2, 3, 2)], lambda px, m, a: px.Mask(m).compress(a)),
     "Mask.decompress": ([(4, 2), (2,)], lambda px, m, r, fill: px.Mask(m).decompress(r, fill)),
     "stack": ([(2, 3), (2, 3)], lambda px, m, *xs: px.stack(xs, -1)),

@@ -23,6 +23,7 @@ def joined(x):
 
 
 # Each takes a matrix and a mask of its shape.
+MODES = ("raise", "wrap", "clip", "fill")
 CALLS = {
     "where": lambda x, m: px.where(m, x, x[0]),
     "where-number": lambda x, m: px.where(m, 3, x),
@@ -37,6 +38,10 @@ CALLS = {
     "masked_scatter_grad": lambda x, m: px.masked_scatter_grad(x, m, x, x),
     "compress": lambda x, m: (px.compress(m[0], x, 1), px.compress(m[0], x)),
     "compress_grad": lambda x, m: px.compress_grad(m[0], x, px.compress(m[0], x, 1), 1),
+    "take": lambda x, m: tuple(px.take(x, m[0].long() - 1, 1, mode=mode) for mode in MODES),
+    "take_grad": lambda x, m: px.take_grad(x, m[0].long() - 1, x, 1),
+    "take_along_axis": lambda x, m: px.take_along_axis(x, m.long() - 1),
+    "take_along_axis_grad": lambda x, m: px.take_along_axis_grad(x, m.long() - 1, x, 0),
     "nonzero": lambda x, m: (*px.nonzero(x), *px.where(m)),
     "flatnonzero": lambda x, m: (px.flatnonzero(m), px.flatnonzero(x, size=30, fill_value=-1)),
     "count_nonzero": lambda x, m: (px.count_nonzero(x), px.count_nonzero(m, 0, keepdims=True)),

@@ -26,6 +26,7 @@ ROW = torch.tensor([True, False, True])
 # Older releases of torch refuse `tolist` inside a transform.
 LISTED = ROW.tolist()
 PACKED = px.Mask(MASK)
+AT = torch.tensor([[2, 2], [0, 1]])
 FULL, COLUMN = torch.empty(2, 3), torch.empty(2, 1)
 
 
@@ -160,6 +161,25 @@ TWINS = {
         [(2, 2)],
         lambda g: px.compress_grad(ROW, FULL, g, 1),
         lambda g: scattered((2, 3), ROW, g),
+    ),
+    "take": Twin([(2, 3)], lambda a: px.take(a, AT - 1, 1), lambda a: a[:, AT - 1]),
+    "take-filled": Twin(
+        [(3,), ()],
+        lambda a, fill: px.take(a, AT - 1, mode="fill", fill_value=fill),
+        lambda a, fill: torch.cat([fill[None], a])[AT],
+    ),
+    "take_grad": Twin(
+        [(2, 2, 2)],
+        lambda g: px.take_grad(FULL, AT, g, 1),
+        lambda g: g.new_zeros(2, 3).index_add(1, AT.flatten(), g.flatten(1)),
+    ),
+    "take_along_axis": Twin(
+        [(1, 3)], lambda a: px.take_along_axis(a, AT), lambda a: a.expand(2, 3).gather(1, AT)
+    ),
+    "take_along_axis_grad": Twin(
+        [(2, 2)],
+        lambda g: px.take_along_axis_grad(FULL, AT, g),
+        lambda g: g.new_zeros(2, 3).scatter_add(1, AT, g),
     ),
     "Mask.compress": Twin([(2, 3, 2)], PACKED.compress, lambda a: a[MASK]),
     "Mask.decompress": Twin(

@@ -29,6 +29,15 @@ def masked_scatter(x, mask, source):
     return x
 
 
+def take(a, indices, axis, mode="raise", fill_value=0):
+    if mode != "fill":
+        return np.take(a, indices, axis, mode=mode)
+    rows = a.ravel() if axis is None else np.moveaxis(a, axis, 0)
+    fill, start = np.full(rows.shape[1:], fill_value, a.dtype), (axis or 0) % rows.ndim
+    found = np.stack([rows[i, ...] if 0 <= i < len(rows) else fill for i in indices.ravel().tolist()], start)
+    return found.reshape(found.shape[:start] + indices.shape + found.shape[start + 1 :])
+
+
 def flatnonzero(a, size=None, fill_value=0):
     return fitted(np.flatnonzero(a), size, fill_value)
 
@@ -50,7 +59,8 @@ def decompress(mask, rows, fill_value):
 
 SPELLINGS = {
     **{n: getattr(np, n) for n in ("where", "compress", "nonzero", "count_nonzero")},
-    **{n: getattr(np, n) for n in ("stack", "concatenate")},
+    **{n: getattr(np, n) for n in ("stack", "concatenate", "take_along_axis")},
+    "take": take,
     **{
         f.__name__: f for f in (masked_fill, masked_select, masked_scatter, flatnonzero, diag_embed)
     },
@@ -77,7 +87,7 @@ def traced(forward, shapes, out_grad):
     return tuple(totals[span] for span in spans)
 
 
-def by_tracing(name, *args, needs=None, size=None):
+def by_tracing(name, *args, needs=None, size=None, **options):
     forward = SPELLINGS[name.removesuffix("_grad")]
     match name, args:
         case "where_grad", (condition, x, y, g):
@@ -88,6 +98,8 @@ def by_tracing(name, *args, needs=None, size=None):
             return traced(lambda v: forward(v, mask, size), [x.shape], g)[0]
         case "compress_grad", (condition, a, g, *axis):
             return traced(lambda v: forward(condition, v, *axis), [a.shape], g)[0]
+        case "take_grad" | "take_along_axis_grad", (a, indices, g, axis):
+            return traced(lambda v: forward(v, indices, axis, **options), [a.shape], g)[0]
         case "concatenate_grad", (arrays, g, axis):
             grads = traced(lambda *v: forward(v, axis), [a.shape for a in arrays], g)
         case "diagonal_grad", (a, g, *place):

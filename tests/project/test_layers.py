@@ -31,7 +31,7 @@ CPU_MODULES = [
     *["system", "core", "team", "traversal", "planes", "layout", "casts", "operands"],
     *["masks", "bits", "selectors", "one_block", "packing", "tasks", "sums", "nan"],
     *["where", "masked_select", "masked_select_grad", "stack_grad", "diag_embed", "compare"],
-    *["offsets", "take", "put"],
+    *["offsets", "take", "take_grad", "put"],
 ]
 # Cython's statements are Python's but for the keyword, and its other syntax cannot be parsed.
 STATEMENT = re.compile(

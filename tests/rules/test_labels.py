@@ -72,6 +72,14 @@ def test_a_mask_over_one_axis():
                 attempt()
 
 
+def test_a_gradient_has_the_labels_of_its_indices():
+    indices, table = pd.Series([1, 1, 0], list("pqr")), pd.DataFrame(X, list("pqr"), list("abc"))
+    check(px.take_grad(X, indices, table, 0), px.take_grad(X, [1, 1, 0], X, 0))
+    for grad, axis in (table[::-1], 0), (table, 1):
+        with pytest.raises(ValueError, match="disagree"):
+            px.take_grad(X, indices, grad, axis)
+
+
 def test_rows_have_the_labels_of_what_is_selected():
     x = pd.Series([1.0, 2.0, 3.0], list("abc"))
     check(px.masked_scatter(x, ENDS, -x[ENDS]), [-1.0, 2, -3])

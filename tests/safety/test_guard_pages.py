@@ -104,6 +104,9 @@ def rows():
         mask[[0, -1]] = True
         calls.append(call("Mask.compress", mask, a))
         calls.append(call("Mask.decompress", mask, a[mask]))
+        ends = np.array([36, 0, 5, -1, -37], "i1")
+        calls.append(call("take", a, ends, 0))
+        calls.append(call("take_grad", a, ends, cases.small(rng, (5, width), "f4"), 0))
         calls.append(call("masked_fill", a, mask[:, None], 1))
         calls.append(call("masked_select", a, truths(rng, (width,), "dense")))
         calls.append(call("concatenate", [a, a[:, :3].copy()], 1))

@@ -84,6 +84,24 @@ def test_select_and_scatter(operands):
     assert result[COUNT:].min() == result[COUNT:].max() == 5
 
 
+def test_take(operands):
+    x, y, _ = operands
+    table, places = x.reshape(ROWS, -1), np.array([SIZE - 1, 2**32 + 5, -(2**31) - 9, 3])
+    check(px.take(x, places), x[places])
+    check(px.take(table.T, places), table.T.flat[places])
+    result = px.take(X, y)
+    check_repeats(result, X[Y])
+    px.take_along_axis(table, y.reshape(ROWS, -1), out=result.reshape(ROWS, -1))
+    check_repeats(result, X[Y])
+    px.take(table, np.arange(ROWS)[::-1], 0, result.reshape(ROWS, -1))
+    check_repeats(result, X)
+    del result
+    sums = np.bincount(Y, X, 256).astype(np.int64) * ROWS
+    check(px.take_grad(X[:256], y, x), sums.astype(np.uint8))
+    result = px.take_grad(x, places, np.array([1, 2, 3, 4], np.uint8))
+    assert (result[places].tolist(), px.count_nonzero(result)) == ([1, 2, 3, 4], 4)
+
+
 def test_compress(operands):
     x, _, mask = operands
     table, chosen = x.reshape(ROWS, -1), np.arange(ROWS) % 1000 != 0

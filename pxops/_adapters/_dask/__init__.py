@@ -12,14 +12,23 @@ import dask.array
 import numpy as np
 from dask.array.core import Array
 
-from pxops._adapters._dask import _choose, _compress, _diagonal, _join, _nonzero, _reduce, _select
+from pxops._adapters._dask import (
+    _choose,
+    _compress,
+    _diagonal,
+    _join,
+    _nonzero,
+    _reduce,
+    _select,
+    _take,
+)
 from pxops._adapters._dask._grid import assembled, is_known, keys, operand, refuse_lazy, shaped
 from pxops._ops._declare import Operation
 from pxops._rules import is_number
 
 _BUILDERS = {
     name: builder
-    for family in (_choose, _compress, _diagonal, _join, _nonzero, _reduce, _select)
+    for family in (_choose, _compress, _diagonal, _join, _nonzero, _reduce, _select, _take)
     for name, builder in vars(family).items()
     if getattr(builder, "__module__", None) == family.__name__
 }

@@ -95,13 +95,19 @@ def shape(call: Context, name: str, value: Tensor, expected: Any) -> None:
     that(call, same(value.shape, expected), words, name, value.shape, tuple(expected))
 
 
-def broadcast(call: Context, names: str, *shapes: Any) -> Any:
+def broadcast(call: Context, names: str, *shapes: Any, kind: type = ValueError) -> Any:
     """The common shape. `names` has a word for each."""
     common, words = [], "could not broadcast together " + names.replace(" ", " {}, ") + " {}"
     for back in range(max([len(own) for own in shapes]), 0, -1):
         lengths = [own[-back] for own in shapes if len(own) >= back]
         long = [length for length in lengths if not surely(length == 1)] or lengths
-        that(call, not any(surely(length != long[0]) for length in long[1:]), words, *shapes)
+        that(
+            call,
+            not any(surely(length != long[0]) for length in long[1:]),
+            words,
+            *shapes,
+            kind=kind,
+        )
         common.append(long[0])
     return tuple(common)
 

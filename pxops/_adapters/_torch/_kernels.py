@@ -1,6 +1,7 @@
 """Run a call on the kernels, and record it for autograd."""
 
 import operator
+from copy import deepcopy
 from typing import Any
 
 import numpy as np
@@ -8,8 +9,9 @@ import torch
 from torch import Tensor
 
 from pxops._adapters._linear import Linear
-from pxops._adapters._torch import _cuda
-from pxops._adapters._torch._dtypes import unwrapped, wrapped
+from pxops._adapters._torch import _cuda, _spelled
+from pxops._adapters._torch._checks import Context
+from pxops._adapters._torch._dtypes import find_dtype, unwrapped, wrapped
 from pxops._adapters._torch._masks import TensorBits
 from pxops._adapters._torch._state import eager, is_concrete, is_tracked
 from pxops._ops import Mask, _packing, where
@@ -24,6 +26,11 @@ _quietly = np.errstate(all="ignore")(operator.call)
 
 def compute(operation: Operation, arguments: list[Any], on_gpu: bool) -> Any:
     """New arrays come back as tensors, and `out` as it came."""
+    if on_gpu and operation.indices_at is not None:
+        # No kernel of ours goes by index there.
+        tensors = [value for value in arguments if isinstance(value, Tensor)]
+        dtype = find_dtype(operation.data_of(arguments)[0].dtype)
+        return _spelled.run(Context(operation.name), operation, arguments, tensors, dtype)
     if on_gpu:
         return _cuda.run(operation, arguments)
     name, out_at = operation.name, operation.out_at
@@ -62,6 +69,10 @@ def record(operation: Operation, arguments: list[Any], on_gpu: bool) -> Any:
         mask = Mask(mask)
         # A scalar may join tensors on a GPU, and a host Mask may not.
         mask = mask if mask.shape else np.asarray(mask)
+    elif operation.indices_at is not None:
+        mask = arguments[operation.indices_at]
+        is_far = isinstance(mask, Tensor) and mask.is_cuda
+        mask = mask.clone() if is_far else deepcopy(unwrapped(operation.name, mask))
     data = operation.data_of(arguments)
     return Pxops.apply((Linear(operation, arguments, data), mask, on_gpu), *data)
 
