@@ -443,6 +443,7 @@ def _take_along_axis(make, shape):
         yield arr, make.indices(own, -length, length), axis - make.pick((0, arr.ndim))
     yield arr, make.indices((min(arr.size, 9),), -arr.size, arr.size), None
     if shape and shape[-1]:
+        yield arr, np.argsort(make.rng.random(shape)), -1
         some, others = [[make.pick((1, n)) for n in shape[:-1]] for _ in range(2)]
         yield make.data((*some, shape[-1])), make.indices((*others, 4), 0, shape[-1]), -1
 
@@ -657,6 +658,7 @@ _BUILDERS = {
 NAMES = tuple(_BUILDERS)
 FUNCTIONS = tuple(name for name in NAMES if name not in _MASK_CALLS)
 REDUCTIONS = tuple(name for name in NAMES if name.startswith(("masked_sum", "masked_mean")))
+ALWAYS_ADD = (*REDUCTIONS, "take_grad", "take_along_axis_grad")
 WITH_OUT = (
     *(n for n in FUNCTIONS if "nonzero" not in n and n not in ("unstack", "diagonal")),
     "Mask.compress",

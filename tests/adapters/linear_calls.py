@@ -30,7 +30,10 @@ CALLS = {
     "compress": ([(2, 3)], lambda px, m, a: px.compress(m[0], a, 1)),
     "compress_grad": ([(2, 2)], lambda px, m, g: px.compress_grad(m[0], FULL, g, 1)),
     "take": ([(2, 3)], lambda px, m, a: px.take(a, [[2, 0], [2, -2]], 1)),
-    "take-filled": ([(2, 3), ()], lambda px, m, a, v: px.take(a, AT - 1, mode="fill", fill_value=v)),
+    "take-filled": (
+        [(2, 3), ()],
+        lambda px, m, a, v: px.take(a, AT - 1, mode="fill", fill_value=v),
+    ),
     "take_grad": ([(2, 2, 3)], lambda px, m, g: px.take_grad(FULL, AT, g, 0, mode="wrap")),
     "take_along_axis": ([(1, 3)], lambda px, m, a: px.take_along_axis(a, AT)),
     "take_along_axis_grad": ([(2, 2)], lambda px, m, g: px.take_along_axis_grad(FULL, AT, g)),

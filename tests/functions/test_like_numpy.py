@@ -11,7 +11,16 @@ from paths import DEFAULT_AND_FORCED, each, running, verify
 
 import pxops as px
 
-IN_NUMPY = ("where", "compress", "flatnonzero", "count_nonzero", "stack", "concatenate")
+IN_NUMPY = (
+    "where",
+    "take",
+    "take_along_axis",
+    "compress",
+    "flatnonzero",
+    "count_nonzero",
+    "stack",
+    "concatenate",
+)
 VIEWS = ("unstack", "diagonal")
 SKIP_NAN = ("nansum", "nanmean", "nanvar", "nanstd", "nanmin", "nanmax")
 SETTINGS = ("get_num_threads", "set_num_threads", "show_config")

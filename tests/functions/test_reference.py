@@ -34,7 +34,9 @@ def take(a, indices, axis, mode="raise", fill_value=0):
         return np.take(a, indices, axis, mode=mode)
     rows = a.ravel() if axis is None else np.moveaxis(a, axis, 0)
     fill, start = np.full(rows.shape[1:], fill_value, a.dtype), (axis or 0) % rows.ndim
-    found = np.stack([rows[i, ...] if 0 <= i < len(rows) else fill for i in indices.ravel().tolist()], start)
+    found = np.stack(
+        [rows[i, ...] if 0 <= i < len(rows) else fill for i in indices.ravel().tolist()], start
+    )
     return found.reshape(found.shape[:start] + indices.shape + found.shape[start + 1 :])
 
 

@@ -116,7 +116,9 @@ def test_the_back_end_takes_several_indices_and_casts(rng):
             check(out, expected, layout)
 
 
-@pytest.mark.parametrize(("places", "count", "row"), [(7, 50_000, 1), (9, 9000, 5), (3000, 4000, 40)])
+@pytest.mark.parametrize(
+    ("places", "count", "row"), [(7, 50_000, 1), (9, 9000, 5), (3000, 4000, 40)]
+)
 def test_the_bits_of_a_gradient_follow_only_the_shapes(rng, places, count, row):
     a, indices = np.empty((places, row)), rng.zipf(1.3, count) % places
     grad = rng.standard_normal((count, row)) * 10.0 ** rng.integers(-8, 8, (count, row))

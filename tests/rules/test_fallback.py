@@ -31,6 +31,12 @@ def _lenient(monkeypatch):
     monkeypatch.delenv("PXOPS_STRICT", raising=False)
 
 
+def with_data(convert, case):
+    """Its arguments converted, but for indices."""
+    args = cases.mapped(convert, case.args)
+    return (args[0], case.args[1], *args[2:]) if case.name.startswith("take") else args
+
+
 def same_values(got, expected, label=""):
     """As `check`, for dtypes with padding or pointers among their bytes."""
     if isinstance(expected, tuple):
@@ -51,15 +57,16 @@ def test_dtypes_without_kernels(name, dtype):
         return array if array.dtype == bool else np.asarray(array % 7).astype(dtype)
 
     calls = list(cases.calls("u1", (4, 5), names=name))
-    if name.startswith(("masked_sum", "masked_mean")) and dtype.kind not in "fiO":
+    if name in cases.ALWAYS_ADD and dtype.kind not in "fiO":
         one = np.ones((), dtype)
         args = (0.0, MASK, one) if name.endswith("grad") else (one, MASK)
+        args = (X[0], [0], one[None]) if name.startswith("take") else args
         with pytest.raises(TypeError, match=f"^{name}: .*sum"):
             getattr(px, name)(*args)
         return
     # Only the first call of each function neither adds nor promotes its data.
     for usual in calls if dtype.kind in "fiO" else calls[:1]:
-        case = cases.Case(name, cases.mapped(convert, usual.args), usual.kwargs)
+        case = cases.Case(name, with_data(convert, usual), usual.kwargs)
         same_values(case.run(), case.expected, case)
         if name in cases.MASK_POSITION:
             same_values(case.run(packed=True), case.expected, case)
@@ -94,7 +101,7 @@ def test_strict_mode_refuses_them_with_the_reason(monkeypatch, name):
     *_, usual = cases.calls("i2", (4, 5), names=name)
     if name in ("flatnonzero", "where"):
         usual = list(cases.calls("i2", (4, 5), names=name))[1]
-    args = cases.mapped(lambda a: a if a.dtype == bool else a.astype(object), usual.args)
+    args = with_data(lambda a: a if a.dtype == bool else a.astype(object), usual)
     monkeypatch.setenv("PXOPS_STRICT", "1")
     with pytest.raises(NotImplementedError, match=f"{name}: .*object"):
         usual.function(*args, **usual.kwargs)

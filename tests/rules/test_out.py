@@ -11,7 +11,7 @@ from paths import BLOCK, DEFAULT_AND_FORCED, check_out, each, running
 
 import pxops as px
 
-CASTS_INTO_OUT = ("compress", "stack", "concatenate")
+CASTS_INTO_OUT = ("compress", "take", "stack", "concatenate")
 SEVERAL_RESULTS = (
     *("where_grad", "masked_fill_grad", "masked_scatter_grad", "stack_grad", "concatenate_grad"),
 )

@@ -4,7 +4,7 @@ import sys
 import sysconfig
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import cases
 import numpy as np
@@ -136,3 +136,36 @@ def race():
 
 def test_a_mask_that_is_rewritten_during_calls():
     assert returned(race, OMP_WAIT_POLICY="passive") == 60 * len(MAIN_PATHS)
+
+
+def race_of_indices():
+    """What is taken lies amid negative numbers, which a wrong read would bring in."""
+    size, stop, outcomes = 3 * BLOCK, threading.Event(), 0
+    memory, indices = np.full(3 * size, -1, "i4"), np.zeros(size, "i8")
+    a, ones = memory[size : 2 * size], np.ones(size, "i4")
+    a[:] = 1
+    states = np.array([0, size - 1, size, 5, -size - 1, -size, 2**62, 7] * 8)[:, None]
+    target = np.lib.stride_tricks.as_strided(indices, (len(states), size), (0, 8))
+
+    def rewrite():
+        while not stop.is_set():
+            np.copyto(target, states)
+
+    thread = threading.Thread(target=rewrite, daemon=True)
+    thread.start()
+    for path in DEFAULT_AND_FORCED:
+        with running(path):
+            for mode in ("raise", "wrap", "clip", "fill") * 15:
+                with suppress(IndexError):
+                    assert px.take(a, indices, mode=mode, fill_value=1).min() == 1
+                with suppress(IndexError):
+                    px.take_grad(a, indices, ones, mode=mode, out=a)
+                a[:] = 1
+                outcomes += memory.sum() == -size
+    stop.set()
+    thread.join()
+    return int(outcomes)
+
+
+def test_indices_that_are_rewritten_during_calls():
+    assert returned(race_of_indices, OMP_WAIT_POLICY="passive") == 120
