@@ -160,8 +160,8 @@ def _picked(view: Array, indices: list[Array]) -> Array:
         require(1 not in shape, "axes of length 1")
         corners = [own[(slice(2),) * own.ndim] for own in indices]
         order = _slowest_first(np.nditer([*corners, None]).operands[-1].strides)
-    result = _allocated(shape, order, row)
-    require(kernels.take(row, picks, result, "raise", None), "IndexError")
+    result, arranged = _allocated(shape, order, row), _arranging(row, math.inf)
+    require(kernels.take(arranged(row), picks, arranged(result), "raise", None), "IndexError")
     return result
 
 

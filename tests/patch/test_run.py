@@ -43,6 +43,9 @@ total = np.nansum(x) + np.select([x > 0], [x])[2]
 x[:9][x[:9] > 0]
 x.astype(object)[x > 5]
 np.copyto(x, x[::-1], where=x < 5)
+i = np.arange(10**6)[::-1]
+x[i], x.take(i), x[i[:9]]
+np.add.at(np.zeros((10**6, 2)), i, 1.0)
 print(total)
 raise SystemExit(4)
 """
@@ -159,13 +162,19 @@ def test_the_profile_says_what_happened_to_each_line(folder):
         "masks.py:6 x[mask] 1 left to NumPy: small",
         "masks.py:7 x[mask] 1 left to NumPy: dtype object",
         "masks.py:8 copyto 1 left to NumPy: overlap",
+        "masks.py:10 x[indices] 1 taken over",
+        "masks.py:10 take 1 taken over",
+        "masks.py:10 x[indices] 1 left to NumPy: small",
+        "masks.py:11 add.at 1 taken over",
     }
 
 
 PEAKS = """
 import numpy as np, tracemalloc
 x = np.ones((2048, 2048)); m = np.resize([True, False, True], x.shape); v = x[m]; peaks = []
-for line in "x[m]", "x[m] = v", "np.where(m, x, 0)", "m.nonzero()", "np.stack([m, m], 2)":
+i, j = m.nonzero()
+lines = "x[m]", "x[m] = v", "np.where(m, x, 0)", "m.nonzero()", "np.stack([m, m], 2)"
+for line in *lines, "x[i, j]", "x[i, j] = v", "x.take(j)":
     tracemalloc.start(); exec(line)
     peaks += [tracemalloc.get_traced_memory()[1]]; tracemalloc.stop()
 print(*peaks)
@@ -176,7 +185,7 @@ def test_the_profile_does_not_raise_the_peak_of_memory(folder):
     plain, profiled = (
         run(folder, "-mpxops", "run", *more, "-c", PEAKS) for more in ([], ["--profile"])
     )
-    assert profiled[2].count("taken over\n") >= 5
+    assert profiled[2].count("taken over\n") >= 8
     for before, after in zip(plain[1].split(), profiled[1].split(), strict=True):
         assert int(after) < int(before) + (4 << 20)
 
