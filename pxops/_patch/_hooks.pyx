@@ -308,19 +308,19 @@ cdef PyObject* _by_vector "by_vector" (
 
 
 cdef PyObject* _get(PyObject* array, PyObject* key) noexcept:
-    cdef Call call = Call(array, key, NULL, NULL, 0)
-    if not _may_reach(array, key, hooks[<int>GETITEM].gate):
+    if not (_has_array(key) and _may_reach(<Array*>array, key, hooks[<int>GETITEM].gate)):
         return (<Binary>hooks[<int>GETITEM].original)(array, key)
+    cdef Call call = Call(array, key, NULL, NULL, 0)
     return _route(GETITEM, &call, _indexing_saving(array, key, NULL, &GATHERING))
 
 
 cdef int _set(PyObject* array, PyObject* key, PyObject* value) noexcept:
-    cdef Call call = Call(array, key, value, NULL, 0)
     cdef Py_ssize_t gate = hooks[<int>SETITEM].gate, saving = OTHER
-    if value and _may_reach(array, key, gate):
+    if _has_array(key) and value and _may_reach(<Array*>array, key, gate):
         saving = _indexing_saving(array, key, value, &SCATTERING)
     if saving < gate:
         return (<Assignment>hooks[<int>SETITEM].original)(array, key, value)
+    cdef Call call = Call(array, key, value, NULL, 0)
     result = _offer(SETITEM, &call, saving)
     Py_XDECREF(result)
     return 0 if result else -1
@@ -364,7 +364,7 @@ ctypedef PyObject* (*RawReport)(PyObject*, PyObject*) noexcept
 cdef PyObject* _offer(Kind kind, const Call* call, Py_ssize_t saving) noexcept:
     cdef PyObject* left = (<RawAttempt><void*>_attempt)(kind, call, saving)
     if left and kind == AT and PyLong_CheckExact(left):
-        errors = <int>PyNumber_AsSsize_t(left, NULL)
+        errors = <int>PyLong_AsLong(left)
         Py_XDECREF(left)
         return NULL if PyUFunc_GiveFloatingpointErrors("at", errors) < 0 else Py_NewRef(Py_None)
     if not left or Py_TYPE(left) != <Type*>_Left:

@@ -66,11 +66,11 @@ cdef struct Picking:
 cdef Picking GATHERING = Picking(0.3, 2.5, 5, 0, 0.006, -0.5, 1.5)
 cdef Picking SCATTERING = Picking(-3, 5, 9, 0, 0, -4, 0)
 cdef Picking ACCUMULATING = Picking(0, 0, 0, 4, 0, 0, 0)
-cdef Picking TAKING_BY_INDEX = Picking(0.15, 2.5, 1, 0, 0.006, 0, 1.5)
+cdef Picking TAKING_BY_INDEX = Picking(0.15, 2.5, 1, 0, 0.006, -3, 1.5)
 # Indices that NumPy must convert count as this share of a further array.
 cdef double CONVERTED = 0.25
 # For each element of an array that `take` first copies into C order.
-cdef double COPIED = 0.5
+cdef double COPIED = 0.7
 cdef Py_ssize_t UNCACHED_BYTES = 24 << 20
 # Converting a longer list takes most of the call, whoever does the rest.
 cdef Py_ssize_t LONGEST_LIST = 64
@@ -114,13 +114,15 @@ cdef struct Picked:
     bint is_strided
 
 
-cdef inline Py_ssize_t _size(PyObject* array) noexcept:
+cdef inline Py_ssize_t _elements(Array* array) noexcept:
     cdef Py_ssize_t size = 1
-    if not PyArray_Check(array):
-        return OTHER
-    for axis in range(PyArray_NDIM(<Array*>array)):
-        size *= PyArray_DIMS(<Array*>array)[axis]
+    for axis in range(PyArray_NDIM(array)):
+        size *= PyArray_DIMS(array)[axis]
     return size
+
+
+cdef inline Py_ssize_t _size(PyObject* item) noexcept:
+    return _elements(<Array*>item) if PyArray_Check(item) else OTHER
 
 
 cdef inline bint _is_mask(PyObject* item) noexcept:
@@ -230,36 +232,54 @@ cdef Py_ssize_t _sliced_length(PyObject* item, Py_ssize_t length) noexcept:
 
 cdef inline Py_ssize_t _count_of(PyObject* indices) noexcept:
     """How many integers an array with axes has, or at a guess a short list. Otherwise 0."""
+    cdef Array* own = <Array*>indices
     if PyList_CheckExact(indices):
         count = PySequence_Fast_GET_SIZE(indices)
         return count * (count <= LONGEST_LIST)
-    if not PyArray_Check(indices) or not PyArray_NDIM(<Array*>indices):
-        return 0
-    return _size(indices) * (cnp.NPY_BYTE <= PyArray_TYPE(<Array*>indices) <= cnp.NPY_ULONGLONG)
+    if PyArray_Check(indices) and cnp.NPY_BYTE <= PyArray_TYPE(own) <= cnp.NPY_ULONGLONG:
+        return _elements(own) if PyArray_NDIM(own) else 0
+    return 0
 
 
 cdef inline double _conversion(PyObject* indices) noexcept:
     return CONVERTED * (PyArray_Check(indices) and PyArray_ITEMSIZE(<Array*>indices) != 8)
 
 
-cdef inline bint _may_reach(PyObject* array, PyObject* key, Py_ssize_t least) noexcept:
-    """Whether the key has an array, and may name so many elements. This is all that loops pay."""
-    cdef bint is_tuple = PyTuple_CheckExact(key), has_array = False
-    cdef PyObject** items = PySequence_Fast_ITEMS(key) if is_tuple else &key
-    cdef double most = 1
+cdef inline bint _has_array(PyObject* key) noexcept:
+    """Or a list. Of what NumPy takes as an index, only those can be assigned to."""
+    cdef bint is_tuple = PyTuple_CheckExact(key)
     for index in range(PySequence_Fast_GET_SIZE(key) if is_tuple else 1):
-        slots = Py_TYPE(items[index]).tp_as_mapping
+        slots = Py_TYPE(PyTuple_GET_ITEM(key, index) if is_tuple else key).tp_as_mapping
         if slots and slots.mp_ass_subscript:
-            count, has_array = _count_of(items[index]), True
-            most *= count or 1
-    if has_array and count and not is_tuple and PyArray_NDIM(<Array*>array):
-        return most * _size(array) >= <double>least * PyArray_DIMS(<Array*>array)[0]
-    return has_array and most * _size(array) >= least
+            return True
+    return False
 
 
-cdef Py_ssize_t _saving_by(Picked job, const Picking* rates, PyObject* value) noexcept:
+cdef inline bint _may_reach(Array* array, PyObject* key, Py_ssize_t least) noexcept:
+    """Whether the key may name so many elements, by a bound that costs a loop next to nothing."""
+    cdef bint is_tuple = PyTuple_CheckExact(key), is_in_step = True
+    cdef Py_ssize_t axis = 0, count
+    # If it wraps round, NumPy refuses the call or merely keeps it.
+    cdef size_t most = 1
+    for index in range(PySequence_Fast_GET_SIZE(key) if is_tuple else 1):
+        item = PyTuple_GET_ITEM(key, index) if is_tuple else key
+        count = 0 if PySlice_Check(item) else 1 if PyLong_CheckExact(item) else _count_of(item)
+        # After a mask, None or an ellipsis, all further axes count whole.
+        is_in_step = is_in_step and axis < PyArray_NDIM(array) and (count or PySlice_Check(item))
+        count = count or (PyArray_DIMS(array)[axis] if is_in_step else 1)
+        most, axis = most * count, axis + is_in_step
+    for axis in range(axis, PyArray_NDIM(array)):
+        most *= PyArray_DIMS(array)[axis]
+    return most >= <size_t>least
+
+
+cdef Py_ssize_t _saving_by(
+    Picked job, const Picking* rates, PyObject* value, double saving
+) noexcept:
+    """On top of a `saving` that the rates do not cover."""
     cdef double width = PyArray_ITEMSIZE(job.array), size = job.places * job.row
-    cdef double saving = job.places * (rates.place + job.arrays * rates.array)
+    cdef double weight = max(size * max(rates.element, 1), saving)
+    saving += job.places * (rates.place + job.arrays * rates.array)
     if job.row > 1:
         saving += job.places * rates.row
         if value and _size(value) > 1:
@@ -268,7 +288,7 @@ cdef Py_ssize_t _saving_by(Picked job, const Picking* rates, PyObject* value) no
     if _size(<PyObject*>job.array) * width >= UNCACHED_BYTES:
         saving += rates.uncached * (size if job.is_strided else job.places)
     saving += size * (rates.element + width * rates.byte + job.is_strided * rates.strided)
-    return _within(size * max(rates.element, 1), saving)
+    return _within(weight, saving)
 
 
 cdef Py_ssize_t _indexing_saving(
@@ -315,7 +335,7 @@ cdef Py_ssize_t _indexing_saving(
     if places:
         places = max(places, _broadcast_size(items, count))
         is_strided = size > 1 and (is_strided or skips or _awkwardness(array, <Array*>array, False))
-        return _saving_by(Picked(<Array*>array, places, size, arrays, is_strided), rates, value)
+        return _saving_by(Picked(<Array*>array, places, size, arrays, is_strided), rates, value, 0)
     if not mask or rates == &ACCUMULATING:
         return OTHER
     cdef Masked job = Masked(<Array*>array, mask, size, first, SCATTERED * skips, 0)
@@ -367,23 +387,22 @@ cdef Py_ssize_t _joining_saving(PyObject* pieces, bint is_inner_axis) noexcept:
     return _within(size, saving)
 
 
-cdef Py_ssize_t _taking_saving(PyObject* array, PyObject** rest, Py_ssize_t count) noexcept:
+cdef inline Py_ssize_t _taking_saving(Array* x, PyObject** rest, Py_ssize_t count) noexcept:
     """The first integer after the indices is taken for the axis."""
-    cdef Array* x = <Array*>array
-    cdef Py_ssize_t ndim = PyArray_NDIM(x), size = _size(array), axis = -ndim - 1
-    cdef Picked job = Picked(x, _count_of(rest[0]), 1, _conversion(rest[0]), False)
-    if not job.places or job.places * size < hooks[<int>TAKE].gate:
-        return 0 if job.places else OTHER
+    cdef Picked job = Picked(x, _count_of(rest[0]), 1, 0, not PyArray_IS_C_CONTIGUOUS(x))
+    cdef int is_huge
     for item in rest[1:count]:
         if PyLong_CheckExact(item):
-            axis = PyNumber_AsSsize_t(item, NULL)
+            axis = PyLong_AsLongAndOverflow(item, &is_huge)
+            axis += PyArray_NDIM(x) if axis < 0 else 0
+            for own in range(PyArray_NDIM(x)):
+                job.places *= PyArray_DIMS(x)[own] if own < axis else 1
+                job.row *= PyArray_DIMS(x)[own] if own > axis else 1
             break
-    if -ndim <= axis < ndim:
-        axis += ndim * (axis < 0)
-        job.places *= PyArray_MultiplyList(PyArray_DIMS(x), axis)
-        job.row = PyArray_MultiplyList(PyArray_DIMS(x) + axis + 1, ndim - axis - 1)
-    saving = _saving_by(job, &TAKING_BY_INDEX, NULL)
-    return saving + <Py_ssize_t>(COPIED * size * (saving >= 0 and not PyArray_IS_C_CONTIGUOUS(x)))
+    if job.places * job.row < hooks[<int>TAKE].gate and not job.is_strided:
+        return 0
+    job.arrays = _conversion(rest[0])
+    return _saving_by(job, &TAKING_BY_INDEX, NULL, COPIED * job.is_strided * _elements(x))
 
 
 cdef Py_ssize_t _at_saving(PyObject* array, PyObject* key, PyObject* value) noexcept:
@@ -393,27 +412,35 @@ cdef Py_ssize_t _at_saving(PyObject* array, PyObject* key, PyObject* value) noex
         theirs = PyArray_TYPE(<Array*>value) if PyArray_NDIM(<Array*>value) < 2 else -1
     elif PyLong_CheckExact(value) or PyFloat_CheckExact(value):
         theirs = cnp.NPY_INTP if PyLong_CheckExact(value) else cnp.NPY_DOUBLE
-    if PyArray_NDIM(<Array*>array) == 1 and own == theirs:
+    is_small = not _may_reach(<Array*>array, key, hooks[<int>AT].gate // <int>ACCUMULATING.element)
+    if is_small or (PyArray_NDIM(<Array*>array) == 1 and own == theirs):
         return OTHER
     return _indexing_saving(array, key, value, &ACCUMULATING)
 
 
-cdef Py_ssize_t _saving(Kind kind, PyObject* first, PyObject** rest, Py_ssize_t count) noexcept:
+cdef inline Py_ssize_t _saving(
+    Kind kind, PyObject* first, PyObject** rest, Py_ssize_t count
+) noexcept:
     """From a function's first argument and the rest, keywords' values too, or from a method's."""
     if NANSUM <= kind <= NANMAX or kind == REDUCE:
         return _reducing_saving(kind, first, rest, count)
+    if kind == TAKE:
+        return _taking_saving(<Array*>first, rest, count) if count else OTHER
+    if kind == AT:
+        return _at_saving(rest[0], rest[1], rest[2]) if count == 3 and _size(rest[0]) > 0 else OTHER
+    if kind != PANDAS_TAKE:
+        return _masking_saving(kind, first, rest, count)
+    if count < 4 or _size(rest[0]) < 1:
+        return OTHER
+    return _saving_by(Picked(<Array*>rest[0], _size(rest[2]), 1, 0, 0), &TAKING_BY_INDEX, NULL, 0)
+
+
+cdef Py_ssize_t _masking_saving(
+    Kind kind, PyObject* first, PyObject** rest, Py_ssize_t count
+) noexcept:
     cdef PyObject* second = rest[0] if count else Py_None
     cdef PyObject* third = rest[1] if count > 1 else Py_None
     cdef Masked job = Masked(<Array*>first, second, _size(first), 0, 0, 0)
-    if kind == TAKE:
-        return _taking_saving(first, rest, count) if count else OTHER
-    if kind == AT:
-        return _at_saving(second, third, rest[2]) if count == 3 and PyArray_Check(second) else OTHER
-    if kind == PANDAS_TAKE:
-        if count < 4 or not PyArray_Check(second):
-            return OTHER
-        picked = Picked(<Array*>second, _size(rest[2]), 1, 0, False)
-        return _saving_by(picked, &TAKING_BY_INDEX, NULL)
     if kind == CONCATENATE:
         return _joining_saving(first, PyLong_CheckExact(second) and PyObject_IsTrue(second))
     if kind == WHERE and count:

@@ -250,8 +250,9 @@ def at(draw):
     with contextlib.suppress(Exception):
         shape = np.empty(x.shape, bool)[key].shape
     value = draw.choice([1, 0.5, -0.0, 0.1]) if draw.rarely(0.1) else draw.value(shape, x)
-    if x.ndim == 1 < len(shape) and isinstance(value, np.ndarray | list | tuple):
-        # NumPy's loop for one axis reads beyond values that are to be broadcast.
+    axes = np.array(value, object).ndim
+    if axes > len(shape) or (axes and x.ndim == 1 < len(shape)):
+        # NumPy reads beyond values with surplus axes, and for one axis beyond broadcast ones.
         value = draw.array(shape)
     return ufunc.at, (x, key, value), {}
 
