@@ -176,7 +176,8 @@ cdef Block* next_turn(Team* team, int thread) noexcept nogil:
         px_yield()
     if not own.start:
         own.start, own.ran_before = px_now(), px_thread_seconds() if region.is_timed else 0
-        region.threads = px_team_size() if PX_OPENMP else team.size
+        if PX_OPENMP:
+            region.threads = px_team_size()
     while region.is_spent or fetch_add(&lane.taken, 1) >= lane.length:
         lane = &region.lanes[(lane - region.lanes + 1) % team.size]
         if lane == own or region.is_spent:
@@ -329,7 +330,7 @@ cdef bint _works_through(Region* region, bint is_new) noexcept:
             return False
     else:
         for index in range(1, 1 if PX_OPENMP else region.team.size):
-            _starts_thread(&lanes[index])
+            region.threads += _starts_thread(&lanes[index])
         _work_on(lanes)
     for index in range(region.team.size):
         if lanes[index].done:

@@ -283,7 +283,7 @@ def test_tasks_start_no_threads():
         dask.compute(results, scheduler="synchronous")
         assert _team.regions() == before
         px.where(x > 5, x, 0)
-        assert _team.regions() > before or not _team.HAS_OPENMP
+        assert _team.regions() > before
     finally:
         _team.force(False)
         px.set_num_threads(None)

@@ -3,7 +3,7 @@
 import cases
 import numpy as np
 import pytest
-from paths import EVERY_PATH, FORCED, TEAMS, running, team_of, verify
+from paths import EVERY_PATH, FORCED, running, team_of, verify
 
 
 @pytest.mark.parametrize("dtype", cases.DTYPES, ids=str)
@@ -69,7 +69,6 @@ def test_as_many_axes_as_numpy_allows(rng):
     )
 
 
-@pytest.mark.skipif(len(TEAMS) == 1, reason="built without OpenMP")
 @pytest.mark.parametrize("name", [n for n in cases.FUNCTIONS if n not in ("unstack", "diagonal")])
 def test_a_forced_team_runs_the_function(name):
     case = next(cases.calls("f4", (300, 300), names=name))

@@ -23,7 +23,7 @@ def test_set_num_threads():
     default = px.get_num_threads()
     for count in (1, 3):
         px.set_num_threads(count)
-        assert px.get_num_threads() == (count if _team.HAS_OPENMP else 1)
+        assert px.get_num_threads() == count
         assert px.show_config(mode="dicts")["threads"] == px.get_num_threads()
     px.set_num_threads(None)
     assert px.get_num_threads() == default
@@ -68,7 +68,7 @@ def test_the_best_isa_is_the_default():
 @pytest.mark.parametrize("isa", px.show_config(mode="dicts")["isas"])
 def test_variables_set_the_isa_and_the_threads(isa):
     config = printed(CONFIG, PXOPS_ISA=isa, PXOPS_NUM_THREADS="3", OMP_NUM_THREADS="1")
-    assert (config["isa"], config["threads"]) == (isa, 3 if _team.HAS_OPENMP else 1)
+    assert (config["isa"], config["threads"]) == (isa, 3)
     assert config["avx512"] is False
 
 

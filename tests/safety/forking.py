@@ -29,7 +29,7 @@ def pxops_is_right(_=None):
     _team.force(False)
     px.set_num_threads(None)
     used_threads = _team.regions() > regions and _team.last_team_size() == 3
-    return all(answers) and used_threads == _team.HAS_OPENMP
+    return all(answers) and used_threads
 
 
 def torch_is_right():
@@ -115,7 +115,7 @@ def a_long_call_has_threads():
 
     px.set_num_threads(2)
     x, regions = np.ones(2**23, np.float32), _team.regions()
-    return px.concatenate([x, x]).all() and (_team.regions() > regions) == _team.HAS_OPENMP
+    return px.concatenate([x, x]).all() and _team.regions() > regions
 
 
 STEPS = {

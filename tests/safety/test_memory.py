@@ -13,7 +13,7 @@ from mistakes import impossible
 from paths import CodePath, each, running
 
 import pxops as px
-from pxops._cpu import _core, _team
+from pxops._cpu import _core
 
 MIB = 2**20
 real_allocator = pytest.mark.skipif(
@@ -189,7 +189,6 @@ def count_without_room_for_threads():
 
 
 @real_allocator
-@pytest.mark.skipif(not _team.HAS_OPENMP, reason="built without OpenMP")
 def test_a_cap_that_leaves_no_room_for_thread_stacks():
     """OpenMP ends the process when it cannot start a thread."""
     assert returned(count_without_room_for_threads) in (2**25, -1)

@@ -17,7 +17,8 @@ import pxops as px
 from pxops import _config
 from pxops._cpu import _system, _team
 
-pytestmark = pytest.mark.skipif(not _team.HAS_OPENMP, reason="built without OpenMP")
+with_openmp = pytest.mark.skipif(not _team.HAS_OPENMP, reason="built without OpenMP")
+without_openmp = pytest.mark.skipif(_team.HAS_OPENMP, reason="built with OpenMP")
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")
 
 
@@ -59,12 +60,21 @@ def with_our_limit(threads):
     return limit_and_team()
 
 
+@with_openmp
 @pytest.mark.skipif(sys.platform == "win32", reason="MSVC's OpenMP has no such limit")
 def test_omp_thread_limit_caps_every_other():
     assert returned(with_our_limit, None, OMP_THREAD_LIMIT="1") == (1, 1)
     assert returned(with_our_limit, 8, OMP_THREAD_LIMIT="3") == (3, 3)
 
 
+@without_openmp
+@pytest.mark.parametrize("name", ["OMP_NUM_THREADS", "OMP_THREAD_LIMIT"])
+def test_plain_threads_obey_openmps_variables_unless_told_otherwise(name):
+    assert returned(with_our_limit, None, **{name: "1"}) == (1, 1)
+    assert returned(with_our_limit, 3, **{name: "1"}) == (3, 3)
+
+
+@with_openmp
 def test_threadpoolctl():
     threadpoolctl = pytest.importorskip("threadpoolctl")
     default = px.get_num_threads()
@@ -146,6 +156,7 @@ def teams_of_jobs():
 
 
 @on_linux
+@with_openmp
 def test_jobs_get_teams_of_their_size_from_one_set_of_workers():
     assert returned(teams_of_jobs) == ([16, 6, 9, 16], True)
 
@@ -158,7 +169,7 @@ def settled(before, most):
     return count
 
 
-def workers_left_by(callers):
+def workers_left_by(callers, pool):
     """While the callers live and after they have ended, for two generations of them."""
     px.set_num_threads(4)
     _team.force(True)
@@ -178,17 +189,24 @@ def workers_left_by(callers):
         for _ in range(callers):
             threading.Thread(target=call).start()
         all_done.wait()
-        counts.append(settled(before, callers + 6 + pooled) - callers)
+        counts.append(settled(before, callers + 2 * pool + pooled) - callers)
         all_done.wait()
-        counts.append(settled(before, 3 + pooled))
+        counts.append(settled(before, pool + pooled))
     return teams, counts, pooled
 
 
 @on_linux
+@with_openmp
 def test_only_the_main_thread_and_one_other_keep_workers():
-    teams, counts, pooled = returned(workers_left_by, 64)
+    teams, counts, pooled = returned(workers_left_by, 64, 3)
     assert teams == {4}
     assert all(own <= n <= own + pooled for n, own in zip(counts, [6, 3, 6, 3], strict=True))
+
+
+@on_linux
+@without_openmp
+def test_plain_threads_serve_every_caller_and_end_with_the_call():
+    assert returned(workers_left_by, 8, 0) == ({4}, [0] * 4, 0)
 
 
 def small_teams_in_a_large_pool():
@@ -208,6 +226,7 @@ def small_teams_in_a_large_pool():
     return max(teams)
 
 
+@with_openmp
 def test_no_turn_is_lost_to_workers_that_sit_out():
     assert 1 < returned(small_teams_in_a_large_pool) < 16
 
@@ -216,19 +235,21 @@ def teams_under(name, room):
     """Teams that shrink and grow again, so that workers are started more than once."""
     import resource
 
-    x, teams, counts = np.ones(2**20, np.float32), [], set()
+    x, teams, counts, before = np.ones(2**20, np.float32), [], set(), threads_now()
     if name == "RLIMIT_AS":
         with open("/proc/self/statm") as file:
             room += int(file.read().split()[0]) * resource.getpagesize()
     else:
         # The limit counts all of a user's threads, and does not hold for root.
         os.setuid(2**20 + os.getpid())
-        room += len(threads_now())
+        room += len(before)
     resource.setrlimit(getattr(resource, name), (room, room))
     _team.force(True)
     for threads in (8, 3, 16, 2, 8) * 4:
         px.set_num_threads(threads)
         teams.append(team_of(lambda: counts.add(int(px.count_nonzero(x)))))
+        if not _team.HAS_OPENMP:
+            settled(before, 0)
     assert counts == {x.size}
     return min(teams), max(teams)
 
@@ -243,6 +264,7 @@ def test_a_limit_on_threads_costs_only_speed(room):
 
 
 @on_linux
+@with_openmp
 @pytest.mark.skipif(UNDER_ASAN, reason="ASan reserves terabytes")
 @pytest.mark.parametrize(
     ("name", "size"),
@@ -260,6 +282,7 @@ def shares_a_cpu_with_its_worker():
 
 
 @on_linux
+@with_openmp
 def test_the_second_thread_is_not_bound_to_the_callers_core():
     is_shared = returned(shares_a_cpu_with_its_worker, OMP_PROC_BIND="true")
     assert is_shared == (len(os.sched_getaffinity(0)) == 1)
