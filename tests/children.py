@@ -17,6 +17,8 @@ _SEARCHED = (_TESTS, *_FOLDERS, Path(pxops.__file__).parents[1])
 # Generous, since it only has to tell a hang from a slow machine.
 _TIMEOUT = 300
 
+# "qemu" or "wine", in the CI stages for other platforms.
+EMULATOR = os.getenv("CI_EMULATOR")
 UNDER_ASAN = sys.platform == "linux" and hasattr(ctypes.CDLL(None), "__asan_init")
 
 

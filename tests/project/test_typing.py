@@ -6,7 +6,6 @@ import os
 import runpy
 import subprocess
 import sys
-from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -100,8 +99,7 @@ def test_overloads_have_the_real_parameters(owner, name, scope):
 )
 def test_a_users_file_passes_mypy_strict(library, tmp_path):
     for needed in ("mypy", library):
-        if not find_spec(needed):
-            pytest.skip(f"{needed} is not installed")
+        pytest.importorskip(needed)
     # Only the stub is within reach, as the modules behind it are not part of the public types.
     (tmp_path / "pxops.pyi").write_bytes((PACKAGE / "__init__.pyi").read_bytes())
     command = [

@@ -2,13 +2,15 @@
 
 import os
 import subprocess
-from importlib.util import find_spec
 
 import pytest
-from children import returned
+from children import EMULATOR, returned
 from forking import failed_steps
 
-pytestmark = pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+pytestmark = [
+    pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork"),
+    pytest.mark.skipif(EMULATOR == "qemu", reason="qemu aborts if the child starts a thread"),
+]
 
 
 def test_after_threaded_work_in_pxops():
@@ -16,7 +18,6 @@ def test_after_threaded_work_in_pxops():
     assert returned(failed_steps, *steps) == []
 
 
-@pytest.mark.skipif(not find_spec("torch"), reason="needs torch")
 @pytest.mark.parametrize(
     "steps",
     [
@@ -26,6 +27,7 @@ def test_after_threaded_work_in_pxops():
     ids=["torch first, and pxops first in the child", "pxops first"],
 )
 def test_beside_torch(steps):
+    pytest.importorskip("torch")
     assert returned(failed_steps, *steps, "torch", "pxops") == []
 
 
