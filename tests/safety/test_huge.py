@@ -4,8 +4,10 @@ The huge operands repeat one row of prime length, so a result is known from the 
 row, and an index that wraps at 2**31 or 2**32 lands on other values.
 """
 
+import ctypes
 import itertools
 import sys
+import tempfile
 
 import cases
 import numpy as np
@@ -183,9 +185,21 @@ def test_diagonals(operands):
     check_repeats(px.diagonal(x.reshape(-1, 1, 1), 0, 1, 2, copy=True), X)
 
 
-def test_a_huge_memory_map(tmp_path):
-    """The file is sparse, and only a few of its pages are ever written."""
-    x = np.memmap(tmp_path / "array", np.uint8, "w+", shape=(2**32 + 2**20,))
+def sparse_map(size):
+    """Bytes in a file that ends with the map, and has room on disk only for the pages written."""
+    with tempfile.TemporaryFile() as file:
+        if sys.platform == "win32":
+            import msvcrt
+
+            handle, set_sparse = ctypes.c_void_p(msvcrt.get_osfhandle(file.fileno())), 0x900C4
+            control, written = ctypes.windll.kernel32.DeviceIoControl, ctypes.c_ulong()
+            if not control(handle, set_sparse, None, 0, None, 0, ctypes.byref(written), None):
+                pytest.skip("needs a file system with sparse files")
+        return np.memmap(file, np.uint8, "w+", shape=(size,))
+
+
+def test_a_huge_memory_map():
+    x = sparse_map(2**32 + 2**20)
     places = np.array([0, 2**31 - 1, 2**31, 2**32 - 1, 2**32, x.size - 1])
     x[places] = values = np.arange(1, 7, dtype=np.uint8)
     check(px.flatnonzero(x), places)
@@ -194,14 +208,13 @@ def test_a_huge_memory_map(tmp_path):
     result = px.where(x, x, 9)
     check(result[places], values)
     assert px.Mask.compare(result, "==", 9).count == x.size - places.size
-    (tmp_path / "array").unlink()
 
 
 @pytest.mark.parametrize("dtype", ["u1", "f4", "c16"])
 @pytest.mark.parametrize("shape", [(3,), (2, 67), (67, 2), (2, 9000)])
-def test_huge_strides(tmp_path, dtype, shape):
+def test_huge_strides(dtype, shape):
     far = 2**32 + 2**24
-    memory = np.memmap(tmp_path / "array", np.uint8, "w+", shape=(6 * far,))
+    memory = sparse_map(6 * far)
 
     def spread(array):
         """A copy in which the shortest axis has a huge stride, forwards or backwards."""
@@ -224,4 +237,3 @@ def test_huge_strides(tmp_path, dtype, shape):
                 expected = np.asarray(case.expected) if is_scalar else case.expected
                 out = cases.mapped(lambda e: spread(np.ones_like(e)), expected)
                 check(case.run(out=out), expected, (case, path))
-    (tmp_path / "array").unlink()
