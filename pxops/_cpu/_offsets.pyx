@@ -133,7 +133,7 @@ cdef Offsets offsets_into(Job job, ndarray array, tuple picks, str mode, const T
     cdef Pick pick
     cdef ndarray indices
     own.is_flat = picks[0][2] is None
-    describe(&own.layout, array, NULL if own.is_flat else order)
+    describe(&own.layout, array, <const Traversal*>NULL if own.is_flat else order)
     for axis in range(own.layout.ndim):
         _extend(own, own.layout.axes[axis].length, own.layout.axes[axis].stride)
     for indices, length, stride in picks:

@@ -188,7 +188,8 @@ def add_taken(
     cdef Scatter job = Scatter.__new__(Scatter)
     cdef Traversal order
     cdef DType terms = term_dtype(grad.descr, out.descr)
-    terms = np.dtype(np.int64) if terms.kind in b"biu" else terms
+    if terms.kind in b"biu":
+        terms = np.dtype(np.int64)
     totals = terms if terms.kind in b"im" else np.promote_types(terms, np.float64)
     job.sees(terms)
     in_c_order(&order, grad)
