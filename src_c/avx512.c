@@ -9,9 +9,15 @@
 #include <immintrin.h>
 
 #if defined(__clang__)
+/* These releases have a feature for the full width of the vectors, which -march can turn off. */
+#if __clang_major__ >= 18 && __clang_major__ < 22
+#define FULL_WIDTH ",evex512"
+#else
+#define FULL_WIDTH ""
+#endif
 #pragma clang attribute push(                                                                      \
     __attribute__((target("avx512bw,avx512dq,avx512vl,avx512vbmi,avx512vbmi2,avx512vpopcntdq,"     \
-                          "bmi,bmi2,popcnt"))),                                                    \
+                          "bmi,bmi2,popcnt" FULL_WIDTH))),                                         \
     apply_to = function)
 #elif defined(__GNUC__)
 #pragma GCC target("avx512bw,avx512dq,avx512vl,avx512vbmi,avx512vbmi2,avx512vpopcntdq")
