@@ -148,7 +148,8 @@ def _tested(job: _Job) -> Any:
             pairs = zip(signs, bounds, strict=False)
             tests = [getattr(operator, _OPERATORS[sign])(x, a) for sign, a in pairs] or [test(x)]
             bits = reduce(operator.and_, map(px.Mask, tests))
-            rules.require_shape(job.call, "the result", bits, shape)
+            # One that has no operators, as Arrow's, answers for the whole array.
+            rules.require_shape("", "", bits, shape)
     else:
         bits = rules.mask_of(px.Mask, job.on(lambda each: each.plain))
     return (bits | gaps if test and test(np.nan) else bits & ~gaps)._bits

@@ -468,6 +468,8 @@ def test_dates_in_columns_compare_as_their_library_does(zone):
         px.Mask.compare(times, "==", "2024-02-29")
     if zone:
         assert px.concatenate([times, times]).to_list() == times.to_list() * 2
+        with pytest.raises(TypeError, match=r"Mask.compare: x .* whose time zone"):
+            px.Mask.compare(times.to_arrow(), "==", moment)
 
 
 def test_a_dataframe_is_no_sequence_of_its_labels():
