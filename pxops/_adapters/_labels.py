@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from pxops._ops._declare import Operation
-from pxops._rules import as_array, reduced_axes
+from pxops._rules import MaskBase, as_array, reduced_axes
 from pxops._rules._meaning import is_table
 
 
@@ -28,11 +28,19 @@ def require_agreement(operation: Operation, arguments: list[Any]) -> None:
                     other, expected = met.setdefault((axis, kind), (name, own))
                     if name == operation.counted != other:
                         own, expected = _counted(operation, named, axis, axes, own, expected)
-                    if not _are_equal(own, expected):
-                        raise ValueError(
-                            f"{call}: {name} and {other} disagree in the {kind} of axis {axis}; "
-                            "line them up first, or pass plain arrays to go by position"
-                        )
+                    _require_equal(f"{call}: {name} and {other}", kind, axis, own, expected)
+
+
+def common(ndim: int, sources: Any) -> tuple[dict[str, Any], ...]:
+    """The labels of a Mask, to whose shape these were broadcast."""
+    found: list[dict[str, Any]] = [{} for _ in range(ndim)]
+    for labels in map(_labels, sources):
+        for axis, kinds in enumerate(labels, -len(labels)):
+            for kind, own in kinds.items():
+                _require_equal(
+                    "Mask: both sides", kind, axis, own, found[axis].setdefault(kind, own)
+                )
+    return tuple(found)
 
 
 def _counted(
@@ -42,7 +50,7 @@ def _counted(
     assert operation.mask_at is not None
     name = operation.names[operation.mask_at]
     mask = as_array(operation.call, name, named[name], True)
-    if mask.ndim > len(axes):
+    if mask.ndim > (1 if _is_leading(operation) and axis == axes[0] else len(axes)):
         # The rows are in C order, and have no axis in common with the mask.
         return (), ()
     along = _axes(operation, named, operation.mask_at, 1) if "axis" in named else axes
@@ -54,6 +62,8 @@ def _counted(
 
 def _labels(value: Any) -> list[dict[str, Any]]:
     """For each axis, its name and its index, as far as it has them."""
+    if isinstance(value, MaskBase):
+        return list(getattr(value, "_labels", ()))
     if hasattr(type(value), "dims"):
         indexes = getattr(value, "indexes", {})
         return [
@@ -75,6 +85,11 @@ def _axes(operation: Operation, named: dict[str, Any], place: int, ndim: int) ->
         whole = len(np.shape(named[operation.names[operation.shaped_at[0]]])) or 1
         later = whole - 1 - reduced_axes(operation.call, whole, axis)[0]
         return list(range(-ndim - later, -later))
+    if ndim and place in operation.masks_at and _is_leading(operation):
+        whole = (
+            len(np.shape(named["a"])) if "a" in named else len(np.shape(named["rows"])[1:]) + ndim
+        )
+        return list(range(-whole, ndim - whole))
     if ndim and axis is not None and operation.shaped_at and operation.masks_at:
         others = operation.shaped_at + operation.masks_at
         whole = max(len(np.shape(named[operation.names[at]])) for at in others)
@@ -88,7 +103,14 @@ def _axes(operation: Operation, named: dict[str, Any], place: int, ndim: int) ->
     return list(range(-ndim, 0))
 
 
-def _are_equal(a: Any, b: Any) -> bool:
-    if hasattr(a, "equals") and hasattr(b, "equals"):
-        return bool(a.equals(b))
-    return list(a) == list(b)
+def _is_leading(operation: Operation) -> bool:
+    """Whether its mask covers the first axes of the data, and not the last."""
+    return operation.name in ("Mask.compress", "Mask.decompress")
+
+
+def _require_equal(subject: str, kind: str, axis: int, a: Any, b: Any) -> None:
+    if not (a.equals(b) if hasattr(a, "equals") and hasattr(b, "equals") else list(a) == list(b)):
+        raise ValueError(
+            f"{subject} disagree in the {kind} of axis {axis}; "
+            "line them up first, or pass plain arrays to go by position"
+        )

@@ -13,6 +13,7 @@ from pxops._backend import Shape
 from pxops._ops import _packing
 from pxops._ops._choose import where
 from pxops._ops._compress import compress_rows, decompress_rows
+from pxops._ops._declare import Operation
 from pxops._ops._nonzero import count_nonzero
 from pxops._rules import Call, MaskBase, counts_of, mask_of, reduced_axes
 from pxops._rules._meaning import element_type
@@ -41,7 +42,9 @@ class Mask(MaskBase):
     array([False,  True,  True])
     """
 
-    __slots__ = ()
+    __slots__ = ("__dict__",)
+    # For each axis, those of the labelled arrays that it was made of.
+    _labels: tuple[dict[str, Any], ...] = ()
     __module__ = "pxops"
     # These make NumPy, CuPy and pandas leave `array & mask` to the Mask.
     __array_ufunc__ = None
@@ -49,7 +52,7 @@ class Mask(MaskBase):
     __hash__ = None  # type: ignore[assignment]
 
     def __new__(cls, condition: Any) -> Mask:
-        return mask_of(cls, _packing.pack(condition))
+        return mask_of(cls, _packing.pack(condition), condition)
 
     @classmethod
     def compare(cls, x: Any, op: str, value: Any) -> Mask:
@@ -58,7 +61,7 @@ class Mask(MaskBase):
         >>> px.Mask.compare(np.array([1, 5, 9]), ">", 4).count
         2
         """
-        return mask_of(cls, _packing.compare(x, op, value))
+        return mask_of(cls, _packing.compare(x, op, value), x, value)
 
     @classmethod
     def between(cls, x: Any, low: Any, high: Any) -> Mask:
@@ -67,7 +70,7 @@ class Mask(MaskBase):
         >>> px.Mask.between(np.array([1, 5, 9]), 1, 5).count
         2
         """
-        return mask_of(cls, _packing.between(x, low, high))
+        return mask_of(cls, _packing.between(x, low, high), x, low, high)
 
     @classmethod
     def isnan(cls, x: Any) -> Mask:
@@ -76,7 +79,7 @@ class Mask(MaskBase):
         >>> px.Mask.isnan(np.array([1.0, np.nan])).count
         1
         """
-        return mask_of(cls, _packing.isnan(x))
+        return mask_of(cls, _packing.isnan(x), x)
 
     @classmethod
     def isfinite(cls, x: Any) -> Mask:
@@ -89,7 +92,7 @@ class Mask(MaskBase):
         is_complex = getattr(dtype, "kind", "") == "c" or getattr(dtype, "is_complex", False)
         if is_complex and hasattr(x, "imag") and x.real.dtype != dtype:
             return cls.isfinite(x.real) & cls.isfinite(x.imag)
-        return mask_of(cls, _packing.isfinite(x))
+        return mask_of(cls, _packing.isfinite(x), x)
 
     @classmethod
     def from_bits(cls, bits: Any, shape: Any, *, offset: Any = 0) -> Mask:
@@ -160,7 +163,13 @@ class Mask(MaskBase):
         else:
             counts = count_nonzero(self, axes)
         least = 1 if call is _ANY else prod([self.shape[axis] for axis in axes])
-        return mask_of(type(self), _packing.compare(counts, ">=", least))
+        mask = mask_of(type(self), _packing.compare(counts, ">=", least))
+        if labels := [own for at, own in enumerate(self._labels) if at not in axes]:
+            vars(mask)["_labels"] = tuple(labels)
+        return mask
+
+    def _label(self, *sources: Any) -> None:
+        vars(self)["_labels"] = Operation.adapter("labels").common(self.ndim, sources)
 
     def reshape(self, *shape: Any) -> Mask:
         """The same elements in C order under another shape, in which one length may be -1.
@@ -195,7 +204,7 @@ class Mask(MaskBase):
         return decompress_rows(self, rows, fill_value, out=out)
 
     def __invert__(self) -> Mask:
-        return mask_of(type(self), _packing.invert(self))
+        return mask_of(type(self), _packing.invert(self), self)
 
     def _combined(self, operator: str, other: Any) -> Mask:
         if not isinstance(other, MaskBase):
@@ -205,7 +214,7 @@ class Mask(MaskBase):
                 raise TypeError(
                     f"Mask {operator}: the other side must be a Mask or bool, got {dtype}"
                 )
-        return mask_of(type(self), _packing.COMBINE[operator](operator, self, other))
+        return mask_of(type(self), _packing.COMBINE[operator](operator, self, other), self, other)
 
     def __and__(self, other: Any) -> Mask:
         return self._combined("&", other)

@@ -42,13 +42,24 @@ cdef class MaskBase:
     """What the layers below `Mask` need of it. On the host, it stands for its bits anywhere."""
 
 
-def mask_of(cls, PackedMask bits not None, /):
-    """As `MaskBase.__new__(cls)`, which takes a twentieth of a small comparison."""
+def mask_of(cls, PackedMask bits not None, a=None, b=None, c=None, /):
+    """As `MaskBase.__new__(cls)`, which takes a twentieth of a small comparison.
+
+    It gets the labels of the arguments that it was made of.
+    """
     if not issubclass(cls, MaskBase) or (<PyTypeObject*>cls).tp_flags & Py_TPFLAGS_IS_ABSTRACT:
         raise TypeError(f"Can't instantiate abstract class {cls.__name__}")
     cdef MaskBase mask = (<PyTypeObject*>MaskBase).tp_new(<type>cls, <PyObject*>_NOTHING, NULL)
     mask._bits = bits
+    if _is_labelled(a) or _is_labelled(b) or _is_labelled(c):
+        mask._label(a, b, c)
     return mask
+
+
+cdef inline bint _is_labelled(value) except -1:
+    if isinstance(value, MaskBase):
+        return bool(getattr(value, "_labels", None))
+    return type(value) is not ndarray and _kinds_of(value) & LABELLED
 
 
 cdef tuple _NOTHING = ()

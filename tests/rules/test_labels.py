@@ -25,6 +25,12 @@ CALLS = {
     "masked_mean": lambda x, m, _: px.masked_mean(x, m, 0),
     "masked_mean_grad": lambda x, m, _: px.masked_mean_grad(x, m, 1.0),
     "unstack_grad": lambda x, _, v: px.unstack_grad([x, None, v]),
+    "masked_select Mask": lambda x, m, _: px.masked_select(x, ~px.Mask(m)),
+    "masked_sum Mask": lambda x, _, v: px.masked_sum(x, px.Mask.compare(v, ">", 3) & True),
+    "masked_fill Mask": lambda x, _, v: px.masked_fill(x, px.Mask.isfinite(v), 0),
+    "Mask ^": lambda x, _, v: np.asarray(px.Mask.isnan(x) ^ px.Mask.between(v, 2, 5)),
+    "Mask.compress": lambda x, m, _: px.Mask(m).compress(x),
+    "Mask.decompress": lambda x, m, _: px.Mask(m).decompress(np.ones(int(np.asarray(m).sum())), x),
     "Mask.compare": lambda x, _, v: np.asarray(px.Mask.compare(x, "<", v)),
     "Mask.between": lambda x, _, v: np.asarray(px.Mask.between(1, x, v)),
 }
@@ -89,6 +95,22 @@ def test_rows_have_the_labels_of_what_is_selected():
     for source in (x, x[ENDS].iloc[::-1], pd.Series([7.0, 8.0])):
         with pytest.raises(ValueError, match="masked_scatter: source and x disagree"):
             px.masked_scatter(x, ENDS, source)
+
+
+def test_a_mask_keeps_the_labels_of_the_leading_axes():
+    table = pd.DataFrame(X, list("pqr"), list("abc"))
+    rows = px.Mask(table % 6 == 0).any(1)
+    check(rows.compress(table), X[ENDS])
+    check(rows.decompress(table[ENDS]), X * ENDS[:, None])
+    check(px.Mask(table >= 0).decompress(pd.DataFrame(np.ones((9, 2)))), np.ones((3, 3, 2)))
+    check(rows.reshape(3).compress(table.iloc[::-1]), X[ENDS][::-1])
+    for attempt in [
+        lambda: rows.compress(table.iloc[::-1]),
+        lambda: rows.decompress(table[ENDS].iloc[::-1]),
+        lambda: px.masked_fill(table, rows, 0),
+    ]:
+        with pytest.raises(ValueError, match="disagree"):
+            attempt()
 
 
 def test_numpys_functions_go_by_position():

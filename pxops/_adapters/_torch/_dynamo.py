@@ -109,8 +109,8 @@ class GraphMask:
         return np.array(Mask(self.truth), dtype)
 
 
-def _mask_of(cls: Any, bits: Any) -> Any:
-    return GraphMask(bits) if isinstance(bits, Tensor) else _untraced(mask_of, cls, bits)
+def _mask_of(cls: Any, bits: Any, *sources: Any) -> Any:
+    return GraphMask(bits) if isinstance(bits, Tensor) else _untraced(mask_of, cls, bits, *sources)
 
 
 torch.compiler.substitute_in_graph(mask_of, skip_signature_check=True)(_mask_of)
