@@ -303,7 +303,7 @@ def test_masks_in_one_graph():
     def step(x):
         finite = px.Mask.isfinite(x) | px.Mask.isnan(x)
         mask = (finite & px.Mask.between(x, -2, 3) | px.Mask(x > 3)).reshape(-1)
-        rows, columns = ~px.Mask.isnan(x).any(1), px.Mask(x > 0).all(axis=0)
+        rows, columns = px.Mask.isnan(x).any(1), px.Mask(x > 0).all(axis=0)
         x = px.masked_fill(x, rows.reshape(2, 1) & columns, 0)
         return px.masked_mean(x.flatten(), mask), mask.compress(x.flatten()), mask.ndim, mask.size
 
