@@ -1,4 +1,5 @@
-/* Reductions that skip NaN and add in NumPy's order, as plain loops that the compiler vectorises. */
+/* Reductions that skip NaN and add in NumPy's order, as plain loops that the compiler vectorises.
+ */
 #include <math.h>
 
 #include "kernels.h"

@@ -7,7 +7,6 @@ from pxops._cpu._diag_embed import diagonal, embed
 from pxops._cpu._masked_select import compress, indices
 from pxops._cpu._masked_select_grad import expand
 from pxops._cpu._masks import from_bytes, resize, to_bytes
-from pxops._cpu._nan import Event, skip_nan
 from pxops._cpu._packing import combine, pack, window
 from pxops._cpu._put import put
 from pxops._cpu._stack_grad import join, slices, split

@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 
 from pxops import _cpu
+from pxops._cpu._nan import Event, skip_nan
 from pxops._rules import Call, NoKernel, leave_to_numpy, reduction_output
 
 __all__ = ["nanmax", "nanmean", "nanmin", "nanstd", "nansum", "nanvar"]
 
-UNSET: Any = np._NoValue  # type: ignore[attr-defined]
+UNSET: Any = np._NoValue
 _CALLS = {name: Call(name, _cpu) for name in __all__}
 _SIGNATURES = {name: inspect.signature(getattr(np, name)) for name in __all__}
 _POSITIONAL = {
@@ -20,8 +21,9 @@ _POSITIONAL = {
     for name, signature in _SIGNATURES.items()
 }
 _FLOATS = {code: np.dtype(code) for code in "fd"}
-# Before 2.3, NumPy adds a buffer's length at a time even if it needs no buffer.
-_ALWAYS_BUFFERS = tuple(map(int, np.__version__.split(".")[:2])) < (2, 3)
+# Then NumPy adds a buffer's length at a time even if it needs no buffer, and may take the extreme
+# of a memmap in another way, with other warnings.
+_IS_BEFORE_2_3 = tuple(map(int, np.__version__.split(".")[:2])) < (2, 3)
 _USUAL_BUFFER = 8192
 _TOO_FEW = {"nanmean": "Mean of empty slice", "nanvar": "Degrees of freedom <= 0 for slice."}
 # A warning names the first frame beyond these. The patch may call through torch's.
@@ -79,7 +81,8 @@ def _reduce(
     correction: Any = UNSET,
     **rare: Any,
 ) -> Any:
-    if type(a) is not np.ndarray and type(a) is not np.memmap:
+    is_extreme = name in ("nanmin", "nanmax")
+    if type(a) is not np.ndarray and (type(a) is not np.memmap or (is_extreme and _IS_BEFORE_2_3)):
         raise NoKernel(f"type {type(a).__name__}")
     if not (a.ndim and a.size and are_axes(axis, a.ndim)):
         raise NoKernel("")
@@ -89,26 +92,29 @@ def _reduce(
     is_usual &= correction is UNSET and (keepdims is UNSET or type(keepdims) in (bool, int))
     if not is_usual or any(value is not UNSET for value in rare.values()):
         raise NoKernel("rare options")
-    dtype, is_extreme = _result_dtype(a.dtype, dtype), name in ("nanmin", "nanmax")
-    chunk = np.getbufsize() if (_ALWAYS_BUFFERS or a.dtype != dtype) and not is_extreme else a.size
+    dtype = _result_dtype(a.dtype, dtype)
+    chunk = np.getbufsize() if (_IS_BEFORE_2_3 or a.dtype != dtype) and not is_extreme else a.size
     if chunk < min(_USUAL_BUFFER, a.size):
         raise NoKernel("a small np.setbufsize")
     keepdims = keepdims is not UNSET and keepdims
-    x = np.asarray(a)
+    # A view, whose shape nobody else can change.
+    x = a.view(np.ndarray)
     result, with_all_axes = reduction_output(_CALLS[name], x, axis, keepdims, dtype, is_extreme)
     if out is not None and not _is_like(out, result):
         raise NoKernel("an out of another type, dtype or order")
-    events = _cpu.skip_nan(name, x, with_all_axes, ddof, chunk)
+    events = skip_nan(name, x, with_all_axes, ddof, chunk)
     if events:
         _report_errors(name, events)
     if name == "nanstd":
         np.sqrt(result, out=result)
     if out is not None:
         out[...] = result
-    if events & _cpu.Event.TOO_FEW:
+    if events & Event.TOO_FEW:
         _warn_of_too_few(name)
     # A scalar, or for a memmap a view, as from NumPy.
-    return out if out is not None else result if result.ndim and x is a else result[()]
+    return (
+        out if out is not None else result if result.ndim and type(a) is np.ndarray else result[()]
+    )
 
 
 def are_axes(axis: Any, ndim: int) -> bool:
@@ -136,14 +142,12 @@ def _is_like(out: Any, result: Any) -> bool:
 
 def _report_errors(name: str, events: int) -> None:
     """NumPy reports an invalid step itself, on a slice that has the same one."""
-    if events & _cpu.Event.OVERFLOW or (
-        events & _cpu.Event.UNDERFLOW and np.geterr()["under"] != "ignore"
-    ):
+    if events & Event.OVERFLOW or (events & Event.UNDERFLOW and np.geterr()["under"] != "ignore"):
         # Only NumPy's separate passes tell in which step it was.
         raise NoKernel("an overflow or underflow")
-    if events & _cpu.Event.CANCELLED:
+    if events & Event.CANCELLED:
         np.nansum(np.array([np.inf, -np.inf]))
-    if events & _cpu.Event.INFINITE and name in ("nanvar", "nanstd"):
+    if events & Event.INFINITE and name in ("nanvar", "nanstd"):
         np.nanvar(np.array([np.inf]))
 
 

@@ -133,6 +133,13 @@ def test_warnings_and_floating_point_errors(name, row, errors):
             assert_like_numpy(name, array, axis=1)
 
 
+@pytest.mark.parametrize("scale", [1e100, 1e-100])
+def test_values_beyond_float32_raise_no_flag(rng, scale):
+    with running(FORCED), np.errstate(all="raise"):
+        for name, length, axis in itertools.product(NAMES, [3, 20], [0, 1]):
+            assert_like_numpy(name, with_gaps(rng, (9, length)) * scale, axis=axis)
+
+
 def test_a_signalling_nan_is_skipped_in_silence():
     x = np.ones(100)
     x.view("u8")[::3] = 0x7FF00000000007A2
@@ -188,8 +195,11 @@ def test_a_memmap_runs_on_the_kernels(rng, tmp_path):
     x = np.memmap(tmp_path / "x", "f8", "w+", shape=(30, 20))
     x[:] = with_gaps(rng, x.shape)
     with running(FORCED):
-        for name, axis in itertools.product(NAMES, [None, 0]):
+        for name, axis in itertools.product(NAMES[:4], [None, 0]):
             assert_like_numpy(name, x, axis=axis)
+    x[:, 0] = np.nan
+    for name in NAMES:
+        assert_like_numpy(name, x, axis=0)
 
 
 def test_an_override_comes_first():

@@ -235,7 +235,7 @@ def left_if_numpy_buffered_otherwise():
     from pxops import _patch
     from pxops._ops import _nan
 
-    _nan._ALWAYS_BUFFERS = not _nan._ALWAYS_BUFFERS
+    _nan._IS_BEFORE_2_3 = not _nan._IS_BEFORE_2_3
     with warnings.catch_warnings(action="ignore"), px.patch_numpy():
         return sorted(_patch._unfit)
 
