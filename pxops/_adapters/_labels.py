@@ -80,7 +80,7 @@ def _labels(value: Any) -> list[dict[str, Any]]:
 def _axes(operation: Operation, named: dict[str, Any], place: int, ndim: int) -> list[int]:
     """Where an argument's axes lie among those of the call, counted from the end."""
     axis = named.get("axis")
-    if place == operation.indices_at and axis is not None and "mode" in named:
+    if operation.roles[place] == "indices" and axis is not None and "mode" in named:
         # The indices stand in for one axis, and the later ones follow them.
         whole = len(np.shape(named[operation.names[operation.shaped_at[0]]])) or 1
         later = whole - 1 - reduced_axes(operation.call, whole, axis)[0]

@@ -27,6 +27,8 @@ cdef class Offsets:
     cdef bint is_flat, has_strays
     # No offset lies outside these.
     cdef Py_ssize_t lowest, highest
+    # Unless it is 0: after so many places the offsets repeat, a step along the first axis further.
+    cdef Py_ssize_t period
     cdef object last_pick
     cdef Py_ssize_t offsets, strays, gathered, converted
 

@@ -55,19 +55,32 @@ cdef void _step(integer* indices, Pick pick, Py_ssize_t n, Located* located) noe
     # Each is read once, since another thread may rewrite it between its check and its use.
     cdef volatile integer* unsteady = indices
     cdef Py_ssize_t* offsets = located.offsets
-    cdef Py_ssize_t stride = pick.stride, k
+    cdef Py_ssize_t stride = pick.stride, k = 0
     cdef size_t length = pick.length, place
     cdef bint adds = pick.previous is not None
     cdef integer index
-    for k in range(n):
-        index = unsteady[k]
-        place = index
-        if cython.unlikely(place >= length):
-            place = _brought_inside(place, index < 0, length, pick.mode)
-            if place >= length:
-                located.strays[located.stray_count], place = k, 0
-                located.stray_count += 1
-        offsets[k] = (offsets[k] if adds else 0) + <Py_ssize_t>place * stride
+    while k < n:
+        # Eight at a time, as long as nothing is odd. That halves the cost of an index.
+        while k + 8 <= n and not adds:
+            for ahead in range(8):
+                place = unsteady[k + ahead]
+                if cython.unlikely(place >= length):
+                    break
+                offsets[k + ahead] = <Py_ssize_t>place * stride
+            else:
+                k += 8
+                continue
+            break
+        for k in range(k, min(k + 64, n)):
+            index = unsteady[k]
+            place = index
+            if cython.unlikely(place >= length):
+                place = _brought_inside(place, index < 0, length, pick.mode)
+                if place >= length:
+                    located.strays[located.stray_count], place = k, 0
+                    located.stray_count += 1
+            offsets[k] = (offsets[k] if adds else 0) + <Py_ssize_t>place * stride
+        k += 1
 
 
 cdef inline size_t _brought_inside(
@@ -101,7 +114,8 @@ cdef void _follow(
     if pick.previous is not None:
         _follow(own, pick.previous, first, n, block, located)
     cdef char* gathered = buffer(block, own.gathered)
-    cdef char* indices = dense_at(&pick.layout, first, n) or gather(&pick.layout, first, n, gathered)
+    cdef char* indices = dense_at(&pick.layout, first, n)
+    indices = indices or gather(&pick.layout, first, n, gathered)
     if pick.cast is not None:
         pick.cast.convert(buffer(block, own.converted), indices, n, gathered)
         indices = buffer(block, own.converted)
@@ -136,6 +150,7 @@ cdef Offsets offsets_into(Job job, ndarray array, tuple picks, str mode, const T
     describe(&own.layout, array, <const Traversal*>NULL if own.is_flat else order)
     for axis in range(own.layout.ndim):
         _extend(own, own.layout.axes[axis].length, own.layout.axes[axis].stride)
+    own.period = own.layout.axes[0].inner if own.layout.ndim == 2 and not own.is_flat else 0
     for indices, length, stride in picks:
         pick = Pick.__new__(Pick)
         pick.previous, own.last_pick = own.last_pick, pick
@@ -146,13 +161,16 @@ cdef Offsets offsets_into(Job job, ndarray array, tuple picks, str mode, const T
             pick.stride = stride
             _extend(own, length, stride)
         describe(&pick.layout, indices, order)
+        if pick.layout.axes[0].stride or own.period % pick.layout.axes[0].inner:
+            own.period = 0
         pick.step = STEPS[width_index(pick.layout.width) + 4 * (indices.descr.kind == b"i")]
         # A bool may hold any byte.
         is_bool = indices.descr.kind == b"b"
         dtype = cnp.PyArray_DescrFromType(cnp.NPY_UINT8) if is_bool else native(indices.descr)
         pick.cast = cast_between(indices.descr, dtype)
         job.traffic += order.size * <double>pick.layout.width
-    own.offsets, own.strays = job.reserve(8 * MOST_LOCATED), job.reserve(2 * MOST_LOCATED * len(picks))
+    own.offsets = job.reserve(8 * MOST_LOCATED)
+    own.strays = job.reserve(2 * MOST_LOCATED * len(picks))
     own.gathered, own.converted = job.reserve(8 * MOST_LOCATED + 8), job.reserve(8 * MOST_LOCATED)
     return own
 

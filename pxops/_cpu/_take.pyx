@@ -40,8 +40,9 @@ cdef class Take(BlockJob):
     # `taken` is `out`, or a buffer from which it is cast.
     cdef Operand taken, out
     cdef Cast cast
-    # How many elements a place has, and for how many places ahead the source is asked.
-    cdef Py_ssize_t elements, ahead
+    # How many elements a place has, and for how many places ahead the source is asked. With a
+    # `period`, the offsets of the first places serve all.
+    cdef Py_ssize_t elements, ahead, period
     cdef ndarray fill
 
 
@@ -64,22 +65,42 @@ cdef int _take(element* _kind, Take job, Team* team) except -1:
 cdef void _gather(
     Take job, Block* block, const element[:, :] source, element[:, :] out
 ) noexcept nogil:
-    cdef Py_ssize_t width = job.taken.width, last = width - sizeof(element), ahead = job.ahead
-    cdef Py_ssize_t zero = -job.source.lowest, o, start, n, k, i, at
+    cdef Py_ssize_t width = job.taken.width, last = width - sizeof(element), period = job.period
+    cdef Py_ssize_t o, start, first, n, zero, k, i, at, done, ahead, lead
+    cdef const char* data = job.source.layout.data + job.source.lowest
+    cdef Located located
+    cdef bint is_scattered
+    if period:
+        located = job.source.locate(0, min(job.total, <Py_ssize_t>MOST_LOCATED), block)
     while job.out.next_block(block):
-        o = job.taken.room(block.first, block)
-        for chunk in range((block.n - 1) // MOST_LOCATED + 1):
-            start = chunk * MOST_LOCATED
-            n = min(block.n - start, <Py_ssize_t>MOST_LOCATED)
-            located = job.source.locate(block.first + start, n, block)
-            offsets = located.offsets
-            if not last:
-                for k in range(n):
-                    out[o, start + k] = source[zero + offsets[k], 0]
-            for k in range(n if last else 0):
+        o, start = job.taken.room(block.first, block), 0
+        while start < block.n:
+            first, n = block.first + start, min(block.n - start, MOST_LOCATED - period)
+            located = located if period else job.source.locate(first, n, block)
+            offsets, zero = located.offsets, -job.source.lowest
+            if period:
+                offsets += first % period
+                zero += first // period * job.source.layout.axes[0].stride
+            # Scattered places are asked for one by one. Close ones lead to where the next lie.
+            lead = offsets[n - 1] - offsets[0]
+            is_scattered = llabs(offsets[n // 2] - offsets[0]) + llabs(lead) > 64 * n
+            ahead, done = job.ahead if is_scattered else 0, 0
+            while done + 8 <= n and last <= <Py_ssize_t>sizeof(element):
+                if ahead and done + 8 + ahead <= n:
+                    for k in range(8):
+                        prefetch(data, zero + offsets[done + k + ahead], 1)
+                elif job.ahead:
+                    prefetch(data, zero + offsets[done] + lead, 1)
+                for k in range(8):
+                    out[o, start + done + k] = source[zero + offsets[done + k], 0]
+                if last:
+                    for k in range(8):
+                        out[o + last, start + done + k] = source[zero + last + offsets[done + k], 0]
+                done += 8
+            for k in range(done, n):
                 i = zero + offsets[k]
                 if ahead and k + ahead < n:
-                    prefetch(job.source.layout.data, offsets[k + ahead], min(width, ASKED_BYTES))
+                    prefetch(data, zero + offsets[k + ahead], min(width, ASKED_BYTES))
                 if sizeof(element) == 16 and width >= LONG_ROW_BYTES:
                     memcpy(&out[o, start + k], &source[i, 0], width)
                     continue
@@ -87,6 +108,7 @@ cdef void _gather(
                     out[o + at, start + k] = source[i + at, 0]
                 out[o + last, start + k] = source[i + last, 0]
             _complete(job, block, start, n, located)
+            start += n
         job.out.write(block.first, block.n, block)
 
 
@@ -127,7 +149,7 @@ cdef Take _planned(
         job.taken.is_staged, job.taken.staging = True, job.reserve((job.length + 1) * width)
     job.traffic += order.size * <double>max(width, 8)
     if job.source.highest - job.source.lowest >= UNCACHED_BYTES:
-        job.ahead = 32 if width < 64 else 16 if width < 256 else 4
+        job.ahead = 48 if width < 64 else 16 if width < 256 else 4
     job.sees(source.descr, elements)
     if width > 16 or width & (width - 1):
         job.sees(PARTS[min((<object>width).bit_length(), 5) - 1])
@@ -164,6 +186,7 @@ def take(ndarray source not None, tuple picks, ndarray out not None, str mode, n
     for part in parts_of(&order, (out, picks[0][0]) if elements == 1 else ()):
         job = _planned(source, picks, out, mode, &(<Part>part).order, elements)
         job.fill = fill
+        job.period = job.source.period if fill is None and job.source.period <= 256 else 0
         job.run(KERNELS[job.member])
         has_strays |= job.source.has_strays
         if job.cast is not None:

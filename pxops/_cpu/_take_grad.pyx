@@ -15,7 +15,7 @@ from libc.string cimport memset
 from numpy cimport dtype as DType, ndarray
 
 from pxops._cpu._casts cimport NPY_FPE_OVERFLOW, Cast, report_errors, rounding_between, taken_errors
-from pxops._cpu._core cimport float32, float64, int64, prefetch, uint64
+from pxops._cpu._core cimport PX_F32, PX_F64, float32, float64, int64, kernels, prefetch, uint64
 from pxops._cpu._layout cimport Layout, dense_at, describe, scatter
 from pxops._cpu._offsets cimport MOST_LOCATED, Located, Offsets, fold_picked_rows, offsets_into
 from pxops._cpu._operands cimport LISTED, STRIDED, BlockJob, Operand
@@ -38,6 +38,8 @@ cdef enum:
     MOST_PARTS = 16
     # Rows of so many elements are read one by one, so that a task casts only its own.
     LONG_ROW = 16
+
+cdef uint16_t[MOST_LOCATED] EVERY = list(range(MOST_LOCATED))
 
 ctypedef fused term:
     float32
@@ -75,9 +77,11 @@ cdef int _take_grad(term* _kind, Scatter job, Team* team) except -1:
 
 cdef void _add(Scatter job, Block* block, const term[:, :] grad) noexcept nogil:
     cdef Py_ssize_t row = job.elements, columns = row * job.reals, width = 8 * job.reals
-    cdef Py_ssize_t ahead = 0 if job.span <= CACHED else 16 if row < LONG_ROW else 4
-    cdef Py_ssize_t part, low, span, first, end, n, count, i, j, k
-    cdef uint16_t[MOST_LOCATED] own
+    cdef Py_ssize_t ahead = 8 if row >= LONG_ROW else 32 if job.span > CACHED else 0
+    cdef Py_ssize_t size = columns * sizeof(term), part, low, span, first, end, n, count, i, j, k
+    cdef Py_ssize_t later, kind = <int>PX_F32 if term is float32 else <int>PX_F64
+    cdef uint16_t[MOST_LOCATED] listed
+    cdef const uint16_t* own
     cdef bint is_hit, has_times = job.has_times
     # The job's places are its tasks, and its `length` is that of the gradient's blocks.
     block.length = 1
@@ -94,23 +98,34 @@ cdef void _add(Scatter job, Block* block, const term[:, :] grad) noexcept nogil:
         while first < end:
             n = min(end - first, <Py_ssize_t>MOST_LOCATED)
             located = job.target.locate(first, n, block)
-            offsets, count = located.offsets, _owned(own, located, n, low, span)
+            offsets, own, count = located.offsets, EVERY, n
+            if job.span % job.slab or located.stray_count:
+                own, count = listed, _owned(listed, located, n, low, span)
             if count and not is_hit:
                 is_hit = True
                 memset(sums, 0, span * width)
             i = job.grad.read(first * row, n * row if count and row < LONG_ROW else 0, block)
             if columns == 1 and not has_times:
                 for j in range(count):
+                    if ahead and j + ahead < count:
+                        prefetch(sums, (offsets[own[j + ahead]] - low) * 8, 1)
                     _add_row(sums + (offsets[own[j]] - low) * 8, &grad[i, own[j]], 1, False)
                 count = 0
             for j in range(count):
-                k = own[j]
-                if ahead and j + ahead < count:
-                    prefetch(sums, (offsets[own[j + ahead]] - low) * width, min(8 * columns, 512))
-                if row >= LONG_ROW:
-                    i = job.grad.read((first + k) * row, row, block)
-                terms = &grad[i, 0 if row >= LONG_ROW else k * row]
-                _add_row(sums + (offsets[k] - low) * width, terms, columns, has_times)
+                k, later = own[j], own[min(j + ahead, count - 1)]
+                if ahead:
+                    prefetch(sums, (offsets[later] - low) * width, min(8 * columns, 512))
+                at = sums + (offsets[k] - low) * width
+                if row < LONG_ROW:
+                    _add_row(at, &grad[i, k * row], columns, has_times)
+                    continue
+                terms = &grad[job.grad.read((first + k) * row, row, block), 0]
+                if not job.grad.is_staged:
+                    prefetch(<char*>terms, (later - k) * size, min(size, 512))
+                if term is int64:
+                    _add_row(at, terms, columns, has_times)
+                else:
+                    kernels.add[kind](at, 0, True, <char*>terms, 0, 1, columns, 0)
             first += n
         if is_hit or not job.is_zero:
             _round(job, sums if is_hit else <char*>memset(sums, 0, span * width), low, span, block)
@@ -162,13 +177,15 @@ cdef Py_ssize_t _cut(Scatter job, const Traversal* order, ndarray source, tuple 
     cdef Py_ssize_t length = 1, parts = 1, cached = 8 if is_forced else CACHED, work, cuts
     job.slab, job.rows = job.size, order.size
     for index in range(order.ndim):
-        length, stride = order.shape[index], 0 if pick[2] is None else stride_along(source, order, index)
+        length = order.shape[index]
+        stride = 0 if pick[2] is None else stride_along(source, order, index)
         if length > 1 and length * stride != job.slab:
             break
         job.slab, job.rows = job.slab // length, job.rows // length
     work = job.rows * job.elements + job.slab
     if job.slab == job.size and work >= CACHED:
-        parts = max(1, min(<Py_ssize_t>MOST_PARTS, length, cnp.PyArray_SIZE(pick[0]) // (4 * job.size)))
+        repeats = cnp.PyArray_SIZE(pick[0]) // job.size
+        parts = max(1, min(<Py_ssize_t>MOST_PARTS, length, repeats // 4))
     if parts > 1:
         job.span, job.stretch = job.size, ((length - 1) // parts + 1) * (order.size // length)
     elif job.slab <= cached and job.slab < job.size:

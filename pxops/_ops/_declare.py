@@ -81,9 +81,8 @@ class Operation(Dispatcher):
         self.compared_at, self.shaped_at = self.places("compared"), self.places("shaped", "shapes")
         self.masks_at = self.places("mask", "searched")
         self.mask_at = next(iter(self.masks_at), None)
-        self.indices_at = next(iter(self.places("indices")), None)
         # What says where the data goes.
-        self.selector_at = self.mask_at if self.indices_at is None else self.indices_at
+        self.selector_at = next(iter(self.places("mask", "indices")), None)
         # The arguments whose memory is read or written.
         self.read_at = (
             self.data_at + self.compared_at + self.masks_at + self.places("indices", "out")

@@ -87,7 +87,8 @@ cdef _converted(CallBase call, Role role, name, value):
         return as_array(call, name, value)
     if role == INDICES:
         value = _lossless(call, name, value)
-        return value if isinstance(value, (list, tuple, int, float)) else as_array(call, name, value)
+        is_listed = isinstance(value, (list, tuple, int, float))
+        return value if is_listed else as_array(call, name, value)
     if role == VALUE:
         value = _lossless(call, name, value)
         return _asarray(value) if isinstance(value, ndarray) else value

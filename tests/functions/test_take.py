@@ -94,6 +94,14 @@ def test_odd_arguments_are_read_as_by_numpy(use):
     assert outcome(px) == outcome(np)
 
 
+@pytest.mark.parametrize("count", [1, 3, 8, 255, 257])
+def test_the_same_few_indices_for_many_rows(rng, count):
+    a, indices = noise(rng, (30, 40, 9), "f4"), rng.integers(-9, 9, count)
+    calls = [call("take", own, indices, -1) for own in (a, a[::-1, ::-1], a[:, :7], a[..., ::-1])]
+    calls.append(call("take_along_axis", a, indices[None, None]))
+    verify(calls, DEFAULT_AND_FORCED, outs=["c", "fortran"])
+
+
 def test_a_masked_array_keeps_its_mask():
     a = np.ma.array([[1, 2], [3, 4]], mask=[[0, 1], [0, 0]])
     assert px.take(a, [1, 2]).tolist() == [None, 3]

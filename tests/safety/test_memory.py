@@ -91,6 +91,9 @@ def workloads(size):
 
 
 def result_bytes(case, result):
+    if case.name.startswith("take") and case.name.endswith("_grad"):
+        # Of the integer that these may use for each place, they reserve one byte.
+        return result.nbytes + result.size
     return 0 if "out" in case.kwargs else sum(getattr(r, "nbytes", 0) for r in each(result))
 
 

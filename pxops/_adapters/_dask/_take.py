@@ -1,4 +1,4 @@
-"""Selecting by index. Any index may point anywhere, so a task gets the whole of the indexed axis."""
+"""Selecting by index. An index may point anywhere, so a task gets the whole indexed axis."""
 
 from __future__ import annotations
 

@@ -26,7 +26,7 @@ _quietly = np.errstate(all="ignore")(operator.call)
 
 def compute(operation: Operation, arguments: list[Any], on_gpu: bool) -> Any:
     """New arrays come back as tensors, and `out` as it came."""
-    if on_gpu and operation.indices_at is not None:
+    if on_gpu and "indices" in operation.roles:
         # No kernel of ours goes by index there.
         tensors = [value for value in arguments if isinstance(value, Tensor)]
         dtype = find_dtype(operation.data_of(arguments)[0].dtype)
@@ -69,8 +69,8 @@ def record(operation: Operation, arguments: list[Any], on_gpu: bool) -> Any:
         mask = Mask(mask)
         # A scalar may join tensors on a GPU, and a host Mask may not.
         mask = mask if mask.shape else np.asarray(mask)
-    elif operation.indices_at is not None:
-        mask = arguments[operation.indices_at]
+    elif "indices" in operation.roles:
+        mask = operation.argument(arguments, "indices")
         is_far = isinstance(mask, Tensor) and mask.is_cuda
         mask = mask.clone() if is_far else deepcopy(unwrapped(operation.name, mask))
     data = operation.data_of(arguments)
