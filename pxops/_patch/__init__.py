@@ -115,4 +115,6 @@ def _tell(level: int) -> None:
         _told.update(news)
     if news:
         listed = "; ".join(f"{name}, since {why}" for name, why in news.items())
-        warnings.warn(f"pxops leaves unpatched: {listed}", RuntimeWarning, level)
+        warnings.warn(
+            f"pxops leaves alone, under NumPy {np.__version__}: {listed}", RuntimeWarning, level
+        )

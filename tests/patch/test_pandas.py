@@ -75,7 +75,9 @@ def test_the_profile_times_pandas_on_a_sample_that_is_in_bounds(frame):
             frame.sample(frac=1, random_state=0)
     finally:
         _hooks.observe(None)
-    rows = [tally for (_, call, _, why), tally in profile.rows.items() if "pandas" in call and not why]
+    rows = [
+        tally for (_, call, _, why), tally in profile.rows.items() if "pandas" in call and not why
+    ]
     assert rows
     assert all(tally.repeated for tally in rows)
 
