@@ -14,6 +14,8 @@ from types import MethodDescriptorType, WrapperDescriptorType
 
 import numpy as np
 
+from pxops._cpu._team import get_limit
+
 cimport numpy as cnp
 from cpython.ref cimport PyObject, Py_XDECREF
 from libc.stdint cimport uint64_t

@@ -66,7 +66,9 @@ cdef struct Picking:
 cdef Picking GATHERING = Picking(0.3, 2.5, 5, 0, 0.006, -0.5, 1.5)
 cdef Picking SCATTERING = Picking(-3, 5, 9, 0, 0, -4, 0)
 cdef Picking ACCUMULATING = Picking(0, 0, 0, 4, 0, 0, 0)
-cdef Picking TAKING_BY_INDEX = Picking(0.15, 2.5, 1, 0, 0.006, -3, 1.5)
+cdef Picking TAKING_BY_INDEX = Picking(0.15, 2.5, 1, 0, 0.006, -3, 0.8)
+# What a single element costs more where there is only one thread.
+cdef double ALONE = 1.2
 # Indices that NumPy must convert count as this share of a further array.
 cdef double CONVERTED = 0.25
 # For each element of an array that `take` first copies into C order.
@@ -288,6 +290,8 @@ cdef Py_ssize_t _saving_by(
     if _size(<PyObject*>job.array) * width >= UNCACHED_BYTES:
         saving += rates.uncached * (size if job.is_strided else job.places)
     saving += size * (rates.element + width * rates.byte + job.is_strided * rates.strided)
+    if saving >= FIXED_COST and job.row == 1 and get_limit() == 1:
+        saving -= ALONE * job.places
     return _within(weight, saving)
 
 
