@@ -27,10 +27,8 @@ class _Backend(CudaBackend):
         self.is_repeatable = False
         if isinstance(array, np.ndarray):
             return cupy.asarray(array)
-        (slot, start), (shape, strides, offset) = (
-            array.pointer,
-            layout or (array.shape, array.strides, 0),
-        )
+        slot, start = array.pointer
+        shape, strides, offset = layout or (array.shape, array.strides, 0)
         return cupy.ndarray(shape, array.dtype, self.owners[slot].data + (start + offset), strides)
 
     def _offsets(self, source: Any, picks: Any, mode: str) -> tuple[Any, Any]:
@@ -40,12 +38,9 @@ class _Backend(CudaBackend):
         offsets, inside = resolved(index, indices.dtype == np.uint64, length, mode)
         if stride is not None:
             offsets = offsets * (stride // width)
-            for later, (n, step) in enumerate(
-                zip(source.shape[::-1], source.strides[::-1], strict=True)
-            ):
-                offsets = offsets + cupy.arange(n, dtype=np.int64).reshape(n, *[1] * later) * (
-                    step // width
-                )
+            for axis, n in enumerate(source.shape):
+                steps = cupy.arange(n, dtype=np.int64) * (source.strides[axis] // width)
+                offsets = offsets + steps.reshape(n, *[1] * (source.ndim - axis - 1))
         return offsets, inside
 
     def first_stray(self, indices: Any, length: int) -> int | None:
@@ -58,11 +53,8 @@ class _Backend(CudaBackend):
         if stride is None:
             found = self._own(source).ravel().take(offsets)
         else:
-            width, axes = (
-                source.dtype.itemsize,
-                zip((length, *source.shape), (stride, *source.strides), strict=True),
-            )
-            ends = [(n - 1) * step for n, step in axes]
+            width, axes = source.dtype.itemsize, zip(source.shape, source.strides, strict=True)
+            ends = [(n - 1) * step for n, step in [(length, stride), *axes]]
             lowest = sum(min(end, 0) for end in ends)
             memory = self._own(source, (sum(map(abs, ends)) // width + 1,), (width,), lowest)
             found = memory.take(offsets - lowest // width)
@@ -74,16 +66,13 @@ class _Backend(CudaBackend):
         # What was filled goes to one more place. Of all dtypes, CuPy can scatter these two.
         offsets = offsets if inside is None else cupy.where(inside, offsets, out.size)
         wide, result = np.float64 if terms.dtype.kind in "fc" else np.uint64, self._own(out)
-        pairs = (
-            [(terms.real, result.real), (terms.imag, result.imag)]
-            if terms.dtype.kind == "c"
-            else [(terms, result)]
-        )
+        pairs = [(terms, result)]
+        if terms.dtype.kind == "c":
+            pairs = [(terms.real, result.real), (terms.imag, result.imag)]
+        offsets = cupy.broadcast_to(offsets, grad.shape).ravel()
         for part, target in pairs:
             sums = cupy.zeros(out.size + 1, wide)
-            cupy.add.at(
-                sums, cupy.broadcast_to(offsets, grad.shape).ravel(), part.astype(wide).ravel()
-            )
+            cupy.add.at(sums, offsets, part.astype(wide).ravel())
             target[...] = sums[:-1].reshape(out.shape).astype(target.dtype)
         return mode != "raise" or bool(inside.all())
 

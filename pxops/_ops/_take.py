@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from pxops import _cpu
 from pxops import _rules as rules
 from pxops._backend import Shape
 from pxops._ops._choose import where_grad
@@ -70,7 +70,7 @@ def resolved(index: Any, is_uint64: bool, length: Any, mode: str) -> tuple[Any, 
     return (index + (index < 0) * length) * inside, inside
 
 
-def _first_stray(indices: Any, length: int) -> Any:
+def _first_stray(backend: Any, indices: Any, length: int) -> Any:
     room, small = (
         np.iinfo(indices.dtype if indices.dtype.kind != "b" else "u1"),
         rules.compact(indices),
@@ -81,17 +81,19 @@ def _first_stray(indices: Any, length: int) -> Any:
         np.array(end, room.dtype.type)
         for end in (max(room.min, -length), min(room.max, length - 1))
     ]
-    inside = _cpu.compare(((small, ">=", low), (small, "<=", high)), small)
+    inside = backend.compare(((small, ">=", low), (small, "<=", high)), small)
     if inside.count == inside.size:
         return None
     first = np.empty(1, indices.dtype)
-    _cpu.compress(_cpu.combine("~", inside, inside, small), small, small, first, first[0, ...])
+    backend.compress(
+        backend.combine("~", inside, inside, small), small, small, first, first[0, ...]
+    )
     return int(first[0])
 
 
 def require_inside(call: Call, indices: Any, length: int, axis: int) -> None:
     """Name the first index that is out of bounds."""
-    find = _first_stray if call.is_on_host else call.backend.first_stray
+    find = partial(_first_stray, call.backend) if call.is_on_host else call.backend.first_stray
     if (index := find(indices, length)) is not None:
         raise IndexError(
             f"{call}: index {index} is out of bounds for axis {axis} with size {length}"
