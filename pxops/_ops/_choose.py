@@ -118,7 +118,7 @@ def masked_fill(call: Call, x: Any, mask: Any, value: Any, /, *, out: Any = None
     array([    1, -9999,     3], dtype=int16)
     """
     shape = broadcast(call, "x mask", x, mask)
-    value = stored(call, "value", value, x, shape)
+    value = stored(call, "value", value, x, shape, mask)
     if may_overflow(value, x) and size_of(shape):
         require_fitting(call, "value", value, x, mask)
     result = output(call, out, shape, x)

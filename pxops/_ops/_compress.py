@@ -121,7 +121,7 @@ def decompress_rows(
     call: Call, mask: Any, rows: Any, fill_value: Any = 0, *, out: Any = None
 ) -> Any:
     (bits, shape), dtype = restored_rows(call, call.backend.pack(mask, True), rows), rows.dtype
-    fill = fill_of(call, fill_value, dtype, shape)
+    fill = fill_of(call, fill_value, dtype, shape, bits)
     if may_overflow(fill, dtype) and size_of(shape):
         require_fitting(
             call, "fill_value", fill, dtype, call.backend.combine("~", bits, bits, bits)

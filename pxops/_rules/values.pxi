@@ -102,9 +102,25 @@ cdef _integers_as_array(value, DType dtype):
     return value
 
 
-cpdef stored(CallBase call, name, value, like, shaped=None):
-    """An argument that is stored into an array of that dtype and shape, as by assignment."""
+cdef bint _may_hold_nulls(CallBase call, value, DType dtype) except -1:
+    """None or NaN, for which that dtype has no place."""
+    if type(value) is not ndarray or not (<ndarray>value).ndim or not call.is_on_host:
+        return False
+    cdef char kind = (<ndarray>value).descr.kind
+    return (kind == b"O" and dtype.kind in b"biufc") or (kind == b"f" and _is_integer(dtype))
+
+
+cpdef stored(CallBase call, name, value, like, shaped=None, mask=None, bint when=True):
+    """An argument that is stored into an array of that dtype and shape, as by assignment.
+
+    A null has no say unless `mask` equals `when` at one of its places.
+    """
     cdef DType dtype = _dtype_of(like)
+    if mask is not None and _may_hold_nulls(call, value, dtype):
+        require_broadcast_to(call, name, value, shaped)
+        used = output(call, None, value, _BOOL)
+        call.backend.blend(mask, _TRUE if when else None, None if when else _TRUE, shaped, used)
+        value = np.where(used, value, 0)
     if dtype is RAW_BFLOAT16 and not isinstance(value, DeviceArray):
         if type(value) is not ndarray or not is_bfloat16(value.dtype):
             value = _as_raw_bfloat16(stored(Call(call.name), name, value, np.dtype(np.float32)))
@@ -156,10 +172,10 @@ def require_fitting(CallBase call, name, ndarray values, like, selection, /):
         )
 
 
-cpdef fill_of(CallBase call, value, DType dtype, shaped=None):
+cpdef fill_of(CallBase call, value, DType dtype, shaped=None, mask=None):
     """A `fill_value`, where 0 means the zero of any dtype."""
     if type(value) is not int or value != 0:
-        return stored(call, "fill_value", value, dtype, shaped)
+        return stored(call, "fill_value", value, dtype, shaped, mask, False)
     if _is_builtin(dtype):
         return _element(value, dtype)
     if not kind_of(dtype):

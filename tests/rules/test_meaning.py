@@ -308,6 +308,20 @@ def test_arrows_scalars_are_their_values(library):
         px.Mask.compare(days, "==", pa.scalar(1, pa.timestamp("ns", "CET")))
 
 
+@pytest.mark.parametrize(("dtype", "error"), [(float, FloatingPointError), (object, TypeError)])
+def test_a_value_may_hold_none_or_nan_where_it_is_not_selected(dtype, error):
+    values, x = np.array([1, None, 3], dtype), np.zeros((2, 3), "i2")
+    with np.errstate(invalid="raise"):
+        for value in (values, need("pandas").Series(values)):
+            check(px.masked_fill(x, ENDS, value), np.array([[1, 0, 3]] * 2, "i2"))
+            check(px.Mask(~ENDS).decompress(x[0, :1], value), np.array([1, 0, 3], "i2"))
+        rows = px.Mask(~ENDS).decompress(x[:1, :2], values[:, None])
+        check(rows, np.array([[1, 1], [0, 0], [3, 3]], "i2"))
+        with pytest.raises(error):
+            px.masked_fill(x, [ENDS, ~ENDS], values, out=x)
+    assert not x.any()
+
+
 @pytest.mark.parametrize("library", COLUMNS)
 def test_a_selected_integer_has_to_fit(library):
     values, x = column(library, [1, None, 300]), np.zeros(3, "i1")
