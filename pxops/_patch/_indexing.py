@@ -144,9 +144,14 @@ def _is_basic(item: Any) -> bool:
     return item is None or item is ... or type(item) is slice
 
 
+def _first_row(view: Array, axes: int) -> Array:
+    key: Any = *[0] * axes, ...
+    return np.asarray(view[key])
+
+
 def _picks(view: Array, indices: list[Array]) -> tuple[Array, tuple[Pick, ...], Shape]:
     """The row that indices of 0 would find, the picks that move it, and their common shape."""
-    row = view[(*[0] * len(indices), ...)]
+    row = _first_row(view, len(indices))
     spread = [index[(..., *[None] * row.ndim)] for index in indices]
     picks = zip(spread, view.shape, view.strides, strict=False)
     return row, tuple(picks), probe(np.broadcast, *indices).shape
@@ -166,7 +171,7 @@ def _picked(view: Array, indices: list[Array]) -> Array:
 
 
 def _rows(view: Array, bits: Mask) -> Array:
-    row = view[(*[0] * bits.ndim, ...)]
+    row = _first_row(view, bits.ndim)
     if not row.ndim or (bits.count and row.flags.c_contiguous and 1 not in row.shape):
         return bits.compress(view)  # type: ignore[no-any-return]
     result, arranged = _allocated((bits.count,), [0], row), _arranging(row, math.inf)
@@ -208,7 +213,7 @@ def _lined_up(source: Array, lead: int, row: Array, place: int) -> Array:
 
 
 def _assign_under(mask: Array, view: Array, source: Array, place: int) -> None:
-    row, step = view[(*[0] * mask.ndim, ...)], max(map(abs, view.strides[: mask.ndim]))
+    row, step = _first_row(view, mask.ndim), max(map(abs, view.strides[: mask.ndim]))
     source, mask = _lined_up(source, 1, row, place), mask[(..., *[None] * row.ndim)]
     if len(source) == 1:
         return fill(view, mask, source[0, ...])

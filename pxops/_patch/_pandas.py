@@ -65,7 +65,7 @@ def _choosers(module: Any) -> tuple[Any, Any] | None:
         if loop is None or out_dtype.hasobject or not is_exact_cast(arr_dtype, out_dtype):
             return loop
         loop = partial(loop)
-        loop.axis = axis
+        loop.axis = axis  # type: ignore[attr-defined]
         return MethodType(entry().numpys, loop)
 
     try:

@@ -436,6 +436,9 @@ cdef inline Py_ssize_t _saving(
         return _masking_saving(kind, first, rest, count)
     if count < 4 or _size(rest[0]) < 1:
         return OTHER
+    if _size(rest[1]) < CACHED:
+        # Whole long rows, or a few places of each short one: pandas' loops are as fast.
+        return 0
     return _saving_by(Picked(<Array*>rest[0], _size(rest[2]), 1, 0, 0), &TAKING_BY_INDEX, NULL, 0)
 
 
