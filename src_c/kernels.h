@@ -16,7 +16,8 @@ typedef struct {
     ptrdiff_t stride;
 } px_run;
 
-/* A condition on n places, which selects `count` of them. */
+/* A condition on n places, which selects `count` of them. `blend` only asks whether they are few,
+ * so its caller may give n rather than count them. */
 typedef struct {
     const uint64_t *words;
     ptrdiff_t n, count;
@@ -30,6 +31,10 @@ typedef struct {
 /* Below one selected place in this many, visiting those beats shuffling every element, and most
  * cache lines need not be read. */
 #define PX_SPARSE 32
+
+PX_INLINE bool px_is_sparse(ptrdiff_t count, ptrdiff_t n) {
+    return count < n / PX_SPARSE;
+}
 
 /* The sizes of element that vectors take. Any other is a row of bytes. */
 PX_INLINE bool px_is_vector_width(size_t width) {

@@ -28,8 +28,8 @@ PX_INLINE bool is_dense_or_constant(px_run run, size_t width) {
     return !run.stride || is_dense(run, width);
 }
 
-/* What vectors do of it, if they apply. */
-PX_INLINE px_bits share_of(px_bits chosen, bool leaves_rest) {
+/* All of it, or its whole words if the caller does the rest. */
+PX_INLINE px_bits for_vectors(px_bits chosen, bool leaves_rest) {
     const ptrdiff_t rest = leaves_rest ? chosen.n % 64 : 0, n = chosen.n - rest;
     return (px_bits){chosen.words, n, chosen.count - count_bits(chosen.words + n / 64, rest)};
 }
@@ -47,13 +47,16 @@ static void overlay(px_run out, px_bits chosen, side source, px_run background, 
         move_selected(by_place(out), source, chosen, 0, width);
 }
 
+/* Each step `visits` only the selected places if it works in place, on rows, or on few of them. */
+
 static ptrdiff_t blend(px_run out, px_bits chosen, px_run x, px_run y, size_t width,
                        bool leaves_rest) {
     const bool are_dense = is_dense(out, width) && is_dense_or_constant(y, width);
-    const bool visits = out.data == y.data || !px_is_vector_width(width) ||
-                        (are_dense && chosen.count && is_sparse(chosen) && out.data != x.data);
+    const bool visits =
+        out.data == y.data || !px_is_vector_width(width) ||
+        (are_dense && chosen.count && px_is_sparse(chosen.count, chosen.n) && out.data != x.data);
     if (HAS_VECTORS && !visits && are_dense && is_dense_or_constant(x, width)) {
-        chosen = share_of(chosen, leaves_rest);
+        chosen = for_vectors(chosen, leaves_rest);
         BY_VECTORS(blend_words, out.data, chosen, x, y);
     } else if (visits || !leaves_rest) {
         overlay(out, chosen, by_place(x), y, width);
@@ -64,9 +67,9 @@ static ptrdiff_t blend(px_run out, px_bits chosen, px_run x, px_run y, size_t wi
 }
 
 static px_done compress(px_run out, px_bits chosen, px_run source, size_t width, bool leaves_rest) {
-    const bool visits = is_sparse(chosen) || !px_is_vector_width(width);
+    const bool visits = px_is_sparse(chosen.count, chosen.n) || !px_is_vector_width(width);
     if (HAS_VECTORS && !visits && is_dense(out, width) && is_dense(source, width)) {
-        chosen = share_of(chosen, leaves_rest);
+        chosen = for_vectors(chosen, leaves_rest);
         BY_VECTORS(compress_words, out.data, chosen, source.data);
     } else if (visits || !leaves_rest) {
         move_selected(by_rank(out), by_place(source), chosen, 0, width);
@@ -80,9 +83,9 @@ static px_done expand(px_run out, px_bits chosen, px_run source, px_run backgrou
                       bool leaves_rest) {
     const bool are_dense = is_dense(out, width) && is_dense_or_constant(background, width);
     const bool visits = out.data == background.data || !px_is_vector_width(width) ||
-                        (are_dense && is_sparse(chosen));
+                        (are_dense && px_is_sparse(chosen.count, chosen.n));
     if (HAS_VECTORS && !visits && are_dense && is_dense(source, width)) {
-        chosen = share_of(chosen, leaves_rest);
+        chosen = for_vectors(chosen, leaves_rest);
         BY_VECTORS(expand_words, out.data, chosen, source.data, background);
     } else if (visits || !leaves_rest) {
         overlay(out, chosen, by_rank(source), background, width);

@@ -1,10 +1,17 @@
 /* The kernels on rows of any size. A short row moves as two overlapping parts of a constant size,
  * which is several times faster than a call of memcpy. */
 
-#define LONG_ROW 0
+/* The part of a row that is long enough for memcpy. */
+#define BY_MEMCPY 0
+/* How far scattered stores ask for their lines ahead, and how much of a listed row is asked for:
+ * the hardware follows the rest. */
+#define STORES_AHEAD 2048
+#define ROW_START 1024
+/* Rows this long leave a gap of most of a cache line wherever one is left out. */
+#define WIDE_ROW 48
 
 PX_INLINE void copy_row(char *out, const char *source, size_t bytes, size_t part) {
-    if (part == LONG_ROW) {
+    if (part == BY_MEMCPY) {
         memcpy(out, source, bytes);
         return;
     }
@@ -39,10 +46,11 @@ PX_INLINE void move_row(side *out, side *source, size_t place, size_t bytes, siz
 
 PX_INLINE void ask_for_row(side own, size_t place, size_t bytes) {
     if (own.per_place)
-        px_prefetch_run(own.data, (ptrdiff_t)place * own.per_place, px_min(bytes, 1024));
+        px_prefetch_run(own.data, (ptrdiff_t)place * own.per_place, px_min(bytes, ROW_START));
 }
 
 PX_INLINE void move_listed(side out, side source, px_bits chosen, size_t bytes, size_t part) {
+    /* So many rows keep about 32 cache lines in flight. */
     const size_t ahead = bytes < 64 ? 32 : bytes < 256 ? 16 : 4;
     batch_places places;
     for (ptrdiff_t first = 0; first < chosen.n; first += BATCH) {
@@ -64,9 +72,9 @@ PX_INLINE void move_by_words(side out, side source, px_bits chosen, uint64_t fli
         uint64_t word = (chosen.words[i / 64] ^ flip) & px_low_bits(chosen.n - i);
         /* Scattered stores wait for their lines, which the hardware does not foresee. */
         if (out.per_place == dense && bytes <= 16 && popcount(word) * 2 >= bytes)
-            px_prefetch_run(out.data, (ptrdiff_t)(i * bytes) + 2048, 64 * bytes);
+            px_prefetch_run(out.data, (ptrdiff_t)(i * bytes) + STORES_AHEAD, 64 * bytes);
         if (word == PX_ONES && has_runs) {
-            move_row(&out, &source, i, 64 * bytes, LONG_ROW);
+            move_row(&out, &source, i, 64 * bytes, BY_MEMCPY);
             out.data += 63 * out.per_rank;
             source.data += 63 * source.per_rank;
             continue;
@@ -78,7 +86,7 @@ PX_INLINE void move_by_words(side out, side source, px_bits chosen, uint64_t fli
 
 PX_INLINE void copy_each_row(px_run out, px_run source, size_t n, size_t bytes, size_t part) {
     ptrdiff_t row = 0;
-    for (; part != LONG_ROW && part <= 16 && row + 4 <= (ptrdiff_t)n; row += 4) {
+    for (; part != BY_MEMCPY && part <= 16 && row + 4 <= (ptrdiff_t)n; row += 4) {
         PX_UNROLL
         for (ptrdiff_t i = row; i < row + 4; i++)
             copy_row(out.data + i * out.stride, source.data + i * source.stride, bytes, part);
@@ -91,7 +99,7 @@ PX_INLINE void copy_each_row(px_run out, px_run source, size_t n, size_t bytes, 
 #define IN_PARTS(part, loop, ...)                                                                  \
     (bytes == part ? loop(__VA_ARGS__, part, part) : loop(__VA_ARGS__, bytes, part))
 #define BY_ROW_SIZE(loop, ...)                                                                     \
-    (bytes >= 128  ? loop(__VA_ARGS__, bytes, LONG_ROW)                                            \
+    (bytes >= 128  ? loop(__VA_ARGS__, bytes, BY_MEMCPY)                                           \
      : bytes >= 64 ? IN_PARTS(64, loop, __VA_ARGS__)                                               \
      : bytes >= 32 ? IN_PARTS(32, loop, __VA_ARGS__)                                               \
      : bytes >= 16 ? IN_PARTS(16, loop, __VA_ARGS__)                                               \
@@ -105,17 +113,13 @@ static void copy_rows(px_run out, px_run source, size_t bytes, size_t n) {
         BY_ROW_SIZE(copy_each_row, out, source, n);
 }
 
-PX_INLINE bool is_sparse(px_bits chosen) {
-    return chosen.count * PX_SPARSE < chosen.n;
-}
-
 /* Moves the rows whose bit is set, or with a `flip` of all ones the others.
  *
  * Listing them first, to ask for those to come, is up to twice as fast where they leave gaps of
  * whole cache lines in what is read. Elsewhere it costs more than it saves. */
 static void move_selected(side out, side source, px_bits chosen, uint64_t flip, size_t bytes) {
-    const bool has_gaps = bytes >= 48 || chosen.count * 64 < chosen.n * (ptrdiff_t)bytes;
-    if (!flip && (is_sparse(chosen) || (source.per_place && has_gaps)))
+    const bool skips_lines = bytes >= WIDE_ROW || chosen.count * 64 < chosen.n * (ptrdiff_t)bytes;
+    if (!flip && (px_is_sparse(chosen.count, chosen.n) || (source.per_place && skips_lines)))
         BY_ROW_SIZE(move_listed, out, source, chosen);
     else
         BY_ROW_SIZE(move_by_words, out, source, chosen, flip);

@@ -2,7 +2,7 @@
 
 /* Terms are taken so many at a time. Adding reads only the cache, so it asks for the next
  * block meanwhile. */
-#define STRETCH 128
+#define BETWEEN_ASKS 128
 
 /* A row of floats has 16 partial sums, which hide the latency of an addition. */
 #define DEFINE_ADD(name, Term, Partial, PARTIALS, Total)                                           \
@@ -12,7 +12,7 @@
         return (Partial)term;                                                                      \
     }                                                                                              \
     PX_INLINE Total name##_row(const char *terms, size_t n, ptrdiff_t ahead) {                     \
-        const size_t step = PARTIALS > 1 ? PARTIALS : STRETCH;                                     \
+        const size_t step = PARTIALS > 1 ? PARTIALS : BETWEEN_ASKS;                                \
         Partial partial[PARTIALS] = {0};                                                           \
         Total total = 0;                                                                           \
         size_t i = 0;                                                                              \
@@ -46,7 +46,7 @@
             if (!across)                                                                           \
                 *out += name##_row(own, columns, ahead);                                           \
             for (size_t i = 0, end; across && i < columns; i = end) {                              \
-                end = px_min(i + STRETCH, columns);                                                \
+                end = px_min(i + BETWEEN_ASKS, columns);                                           \
                 for (size_t line = 0; ahead && line < count; line++)                               \
                     px_prefetch_run(own + (ptrdiff_t)line * stride + i * sizeof(Term), ahead,      \
                                     (end - i) * sizeof(Term));                                     \

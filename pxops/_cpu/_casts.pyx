@@ -16,7 +16,7 @@ from numpy cimport ndarray, npy_intp, npy_uint32
 
 from pxops._cpu._core cimport float64, kernels, uint16, uint32, uint64
 from pxops._cpu._layout cimport dense_at, gather
-from pxops._cpu._team cimport BLOCK_BYTES, exchange
+from pxops._cpu._team cimport BLOCK_BYTES, exchange, fetch_or
 from pxops._rules._compiled cimport BFLOAT, FLOAT, HALF, kind_of, native
 
 cnp.import_array()
@@ -205,7 +205,7 @@ cdef object _kept_iterators = lru_cache(maxsize=64)(Iterators)
 cdef class NumPyCast(Cast):
     cdef Iterators iterators
     cdef bint reports_errors
-    cdef int errors
+    cdef int64_t errors
     cdef object failure
 
     cdef void convert(
@@ -225,7 +225,7 @@ cdef class NumPyCast(Cast):
         else:
             self.by_any_iterator(out, values, n)
         if self.reports_errors and (errors := taken_errors()):
-            self.errors |= errors
+            fetch_or(&self.errors, errors)
 
     cdef void by_any_iterator(self, char* out, const char* values, Py_ssize_t n) noexcept nogil:
         cdef int64_t own = 0

@@ -3,7 +3,7 @@ from libc.stdint cimport int64_t, uint64_t
 
 cdef extern from "kernels.h" nogil:
     enum:
-        PX_MAX_ISAS, PX_MAX_WOVEN, PX_SPARSE
+        PX_MAX_ISAS, PX_MAX_WOVEN
 
     ctypedef struct Run "px_run":
         char* data
@@ -63,6 +63,7 @@ cdef extern from "kernels.h" nogil:
 
     size_t px_available_kernels(const Kernels** tables)
     void prefetch "px_prefetch_run"(const char* base, ptrdiff_t offset, size_t bytes)
+    bint is_sparse "px_is_sparse"(Py_ssize_t count, Py_ssize_t n)
     bint is_vector_width "px_is_vector_width"(size_t width)
     size_t width_index "px_width_index"(size_t width)
     Py_ssize_t lowest_bit "px_lowest"(uint64_t word)
@@ -104,6 +105,9 @@ ctypedef fused element:
 cdef enum:
     # How many members `element` has.
     MEMBERS = 8
+    # What a step under a condition does with the places that vectors cannot take.
+    DOES_ALL = 0
+    LEAVES_REST = 1
 
 # The table of the C core that is in force.
 cdef const Kernels* kernels

@@ -149,7 +149,7 @@ cdef Embed _planned(
     return job
 
 
-cdef bint _embeds_at_once(
+cdef bint _embedded_at_once(
     ndarray x, Diagonal diagonal, const Traversal* order, ndarray out
 ) except -1:
     cdef Layout values, places
@@ -178,7 +178,7 @@ def embed(ndarray x not None, Diagonal diagonal not None, ndarray out, /):
         out = new_array(order.ndim, order.shape, x.descr)
         if size >= <int>PREFAULTED_BYTES:
             populate(cnp.PyArray_BYTES(out), <Py_ssize_t>size)
-    if order.size and not (is_one_block(&order) and _embeds_at_once(x, diagonal, &order, out)):
+    if order.size and not (is_one_block(&order) and _embedded_at_once(x, diagonal, &order, out)):
         job = _planned(x, diagonal, &order, out, is_zeroed)
         job.run(KERNELS[job.member])
     return out

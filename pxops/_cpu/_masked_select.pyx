@@ -9,14 +9,16 @@ from libc.stdint cimport int64_t, uint64_t
 from numpy cimport ndarray
 
 from pxops._cpu._core cimport (
-    MEMBERS, PX_SPARSE, Bits, Run, bool8, complex64, complex128, element, float16, float32, float64,
-    int32, int64, is_vector_width, kernels, lowest_bit, word_at,
+    DOES_ALL, LEAVES_REST, MEMBERS, Bits, Run, bool8, complex64, complex128, element, float16,
+    float32, float64, int32, int64, is_sparse, is_vector_width, kernels, lowest_bit, word_at,
 )
 from pxops._cpu._masks cimport HostMask
 from pxops._cpu._one_block cimport (
     BLOCK_WORDS, deliver, dense, dense_bits, dense_room, is_one_block,
 )
-from pxops._cpu._operands cimport ANYWHERE, BY_SHAPE, BY_WORDS, STRIDED, BlockJob, Operand, run_at
+from pxops._cpu._operands cimport (
+    ANYWHERE, BY_SHAPE, BY_WORDS, STRIDED, BlockJob, Operand, run_at, sparse_traffic,
+)
 from pxops._cpu._selectors cimport Found, Selection, selected_in, selection_of
 from pxops._cpu._team cimport Block, Kernel, Team, advance, buffer, next_turn
 from pxops._cpu._traversal cimport Part, Traversal, fold_rows, in_c_order, parts_of
@@ -65,10 +67,11 @@ cdef void _select(
                 i = job.x.read(block.first, block.n, block, only)
             o = job.out.room(found.rank, block)
             to, values = run_at(out, o, 0), run_at(x, i, found.at)
-            done = kernels.compress(to, chosen, values, job.width, True)
+            done = kernels.compress(to, chosen, values, job.width, LEAVES_REST)
             rank = done.selected
             for start in range(done.places, chosen.n, 64):
                 word = word_at(chosen.words, start, chosen.n)
+                # A full word takes half the time.
                 if ~word == 0:
                     for k in range(64):
                         out[o, rank + k] = x[i, found.at + start + k]
@@ -95,9 +98,8 @@ cdef Select _planned(
     job.sees(x.descr, row_size)
     job.selection = selection_of(mask, whole, part, size_of(out) // row_size)
     job.x, job.out = job.operand(x, part, STRIDED), job.operand(out, NULL, STRIDED)
-    # A sparse mask reads a cache line for each selected place, and no more.
     share = mask.host_count / <double>mask.size
-    job.x.traffic = min(job.x.traffic, share * (64 + job.width) + 0.5)
+    job.x.traffic = sparse_traffic(job.x, share)
     job.out.traffic *= share
     job.plan(part, (job.selection, job.x, job.out), ANYWHERE)
     job.total = part.size if part.tile else job.selection.end
@@ -130,7 +132,7 @@ cdef int _compress_at_once(
             chosen.n = middle
     _x = dense(&values, x, x.descr, order, order.size, &chosen)
     _room = dense_room(&to, out, NULL, chosen.count)
-    kernels.compress(to, chosen, values, to.stride, False)
+    kernels.compress(to, chosen, values, to.stride, DOES_ALL)
     deliver(to, out, NULL, chosen.count)
     return 0
 
@@ -158,7 +160,7 @@ def compress(
         return
     if is_dense and order.size > mask.size:
         row_size = _fold_rows(&order, mask, x)
-    is_tiled = fits and row_size == 1 and count * <double><int>PX_SPARSE > order.size
+    is_tiled = fits and row_size == 1 and not is_sparse(count, order.size)
     for part in parts_of(&order, (x,) if is_tiled else ()):
         job = _planned(mask, x, &order, &(<Part>part).order, row_size, out)
         job.run(KERNELS[job.member])
@@ -191,6 +193,20 @@ cdef class Indices(BlockJob):
                     first //= length
 
 
+cdef Indices _listing(HostMask mask, const Traversal* order, tuple outs, Py_ssize_t count):
+    cdef Indices job = Indices.__new__(Indices)
+    job.sees((<ndarray>outs[0]).descr)
+    job.results, job.selection = len(outs), selection_of(mask, order, order, count)
+    for axis in range(job.results):
+        job.outs[axis] = <int64_t*>cnp.PyArray_BYTES(outs[axis])
+        job.lengths[axis] = order.shape[axis]
+    job.plan(order, (job.selection,), BY_WORDS if job.results == 1 else BY_SHAPE)
+    job.flat = job.reserve(job.length * job.width if job.results > 1 else 0)
+    job.total = job.selection.end if count else 0
+    job.traffic += <double>count * job.width * job.results
+    return job
+
+
 def indices(HostMask mask not None, shape, tuple outs not None, ndarray fill=None, /):
     cdef Traversal order
     cdef ndarray out = outs[0]
@@ -200,14 +216,4 @@ def indices(HostMask mask not None, shape, tuple outs not None, ndarray fill=Non
     if len(outs) == 1 and order.size == mask.size and is_one_block(&order) and count <= room:
         kernels.indices(<int64_t*>cnp.PyArray_BYTES(out), mask.words, 0, count, mask.size)
         return
-    cdef Indices job = Indices.__new__(Indices)
-    job.sees(out.descr)
-    job.results, job.selection = len(outs), selection_of(mask, &order, &order, room)
-    for axis in range(job.results):
-        job.outs[axis] = <int64_t*>cnp.PyArray_BYTES(outs[axis])
-        job.lengths[axis] = order.shape[axis]
-    job.plan(&order, (job.selection,), BY_WORDS if job.results == 1 else BY_SHAPE)
-    job.flat = job.reserve(job.length * job.width if job.results > 1 else 0)
-    job.total = job.selection.end if count else 0
-    job.traffic = job.total / 2.0 + 8.0 * min(count, room) * job.results
-    job.run()
+    _listing(mask, &order, outs, min(count, room)).run()

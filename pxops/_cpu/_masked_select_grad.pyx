@@ -7,15 +7,15 @@ from libc.stdint cimport uint64_t
 from numpy cimport ndarray
 
 from pxops._cpu._core cimport (
-    MEMBERS, Bits, Run, bool8, complex64, complex128, element, float16, float32, float64, int32,
-    int64, kernels, lowest_bit, word_at,
+    DOES_ALL, LEAVES_REST, MEMBERS, Bits, Run, bool8, complex64, complex128, element, float16,
+    float32, float64, int32, int64, kernels, lowest_bit, word_at,
 )
 from pxops._cpu._masks cimport HostMask
 from pxops._cpu._one_block cimport (
     BLOCK_WORDS, deliver, dense, dense_bits, dense_or_constant, dense_room, is_one_block,
 )
 from pxops._cpu._operands cimport (
-    ANYWHERE, BY_SHAPE, CONSTANT, STRIDED, BlockJob, Operand, is_view_of, run_at,
+    ANYWHERE, BY_SHAPE, CONSTANT, STRIDED, BlockJob, Operand, is_view_of, run_at, sparse_traffic,
 )
 from pxops._cpu._selectors cimport Found, Selection, selected_in, selection_of
 from pxops._cpu._sums cimport sums_into, term_dtype
@@ -26,7 +26,7 @@ from pxops._rules._compiled cimport size_of
 cnp.import_array()
 
 # Rows with fewer elements and bytes than these are faster by vectors, with their bits repeated.
-cdef Py_ssize_t LONG_ROW = 5, LONG_ROW_BYTES = 32
+cdef Py_ssize_t FOLDED_SIZE = 5, FOLDED_BYTES = 32
 
 
 @cython.final
@@ -68,7 +68,7 @@ cdef void _expand(
             chosen, at = found.bits, found.at
             i = job.source.read(found.rank, chosen.count, block) if chosen.count else 0
             to, behind = run_at(out, o, at), run_at(background, j, at)
-            done = kernels.expand(to, chosen, run_at(source, i, 0), behind, job.width, True)
+            done = kernels.expand(to, chosen, run_at(source, i, 0), behind, job.width, LEAVES_REST)
             for k in range(at + done.places, at + chosen.n):
                 out[o, k] = background[j, k]
             rank = done.selected
@@ -102,7 +102,7 @@ cdef Expand _planned(
     job.source.traffic *= share
     if is_view_of(background, out):
         job.background = job.out
-        job.out.traffic = min(job.out.traffic, share * (64 + job.width))
+        job.out.traffic = sparse_traffic(job.out, share)
     else:
         job.background = job.operand(background, part, STRIDED | CONSTANT)
     operands = job.selection, job.source, job.background, job.out
@@ -117,7 +117,7 @@ cdef Py_ssize_t _fold_rows(
     cdef Traversal rows = order[0]
     cdef Py_ssize_t size = fold_rows(&rows, mask.shape, out, background)
     if not (
-        (size >= LONG_ROW or size * cnp.PyArray_ITEMSIZE(out) >= LONG_ROW_BYTES)
+        (size >= FOLDED_SIZE or size * cnp.PyArray_ITEMSIZE(out) >= FOLDED_BYTES)
         and cnp.PyArray_IS_C_CONTIGUOUS(source)
         and size_of(source) >= selected_in(mask, order.size)
         and cnp.PyArray_EquivTypes(source.descr, out.descr)
@@ -140,7 +140,7 @@ cdef int _expand_at_once(
     behind = to
     if not is_in_place:
         _background = dense_or_constant(&behind, background, out.descr, order, NULL)
-    kernels.expand(to, chosen, values, behind, to.stride, False)
+    kernels.expand(to, chosen, values, behind, to.stride, DOES_ALL)
     deliver(to, out, order, order.size, &chosen if is_in_place else NULL)
     return 0
 

@@ -14,6 +14,8 @@ from pxops._rules._compiled cimport PREFAULTED_BYTES, bare, new_array, size_of
 cnp.import_array()
 
 cdef object WORD = np.dtype(np.uint64), BYTE = np.dtype(np.uint8)
+# So many empty spans save more page faults than zeroing a result first can cost.
+cdef double EMPTY_SHARE = 1 / 16.0
 
 
 @cython.final
@@ -27,14 +29,14 @@ cdef class HostMask(PackedMask):
     def nbytes(self):
         return 8 * (self.size // 64 + self.size // SPAN + 4)
 
-    def has_gaps(self, double size):
+    def spares_pages(self, double size):
         """Whether it leaves pages alone when it is spread over a result of `size` bytes."""
         cdef Py_ssize_t spans = (self.size + SPAN - 1) // SPAN, empty = 0
         if size >= PAGE_BYTES * min(self.host_count, self.size // 64):
             return True
         for span in range(spans):
             empty += self.ranks[span] == self.ranks[span + 1]
-        return 16 * empty >= spans
+        return empty >= EMPTY_SHARE * spans
 
     def tobytes(self):
         return (<char*>self.words)[: (self.size + 7) // 8]

@@ -14,7 +14,7 @@ cdef enum:
     # Its bits, and the spare words that making them takes.
     BLOCK_WORDS = ONE_BLOCK // 64 + 2
 
-cdef object copied(Run*, ndarray array, DType, const Traversal*, Py_ssize_t n, const Bits* only)
+cdef object copy_whole(Run*, ndarray, DType, const Traversal*, Py_ssize_t n, const Bits* only)
 cdef object constant(Run* run, ndarray value, DType dtype, Py_ssize_t n)
 cdef void deliver(Run run, ndarray out, const Traversal*, Py_ssize_t n, const Bits* only=*) noexcept
 cdef const uint64_t* dense_bits(condition, const Traversal* order, uint64_t* spare) except? NULL
@@ -34,7 +34,7 @@ cdef inline object dense(
     if array.descr is dtype and cnp.PyArray_IS_C_CONTIGUOUS(array):
         if not order or (order.is_c_order and size_of(array) == n):
             return None
-    return copied(run, array, dtype, order, n, only)
+    return copy_whole(run, array, dtype, order, n, only)
 
 
 cdef inline object dense_or_constant(

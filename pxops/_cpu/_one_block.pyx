@@ -19,7 +19,7 @@ from pxops._rules._compiled cimport OPAQUE, kind_of
 cnp.import_array()
 
 
-cdef object copied(
+cdef object copy_whole(
     Run* run, ndarray array, DType dtype, const Traversal* order, Py_ssize_t n, const Bits* only
 ):
     cdef Layout layout

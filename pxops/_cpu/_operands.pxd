@@ -73,7 +73,7 @@ cdef class Operand:
     cdef void write(
         self, Py_ssize_t first, Py_ssize_t n, Block* block, const Bits* only=*
     ) noexcept nogil
-    cdef bint copies_from(self, Operand source, Block* block) noexcept nogil
+    cdef bint copied_from(self, Operand source, Block* block) noexcept nogil
 
     # Between these places and a dense block.
     cdef char* load(self, Py_ssize_t first, Py_ssize_t n, char* out, Block* block) noexcept nogil
@@ -86,6 +86,7 @@ cdef object exported(BlockJob job, Plane plane, Py_ssize_t rows, Py_ssize_t colu
 cdef Py_ssize_t buffer_for(Py_ssize_t width) noexcept
 cdef Py_ssize_t long_block(Py_ssize_t width) noexcept
 cdef bytes copies_of(const char* value, Py_ssize_t value_width, Py_ssize_t width, Py_ssize_t n)
+cdef double sparse_traffic(Operand operand, double share) noexcept
 cdef bint are_few(const Bits* chosen, Py_ssize_t width) noexcept nogil
 cdef bint is_view_of(ndarray array, ndarray out) noexcept
 

@@ -18,13 +18,12 @@ from pxops._cpu._layout cimport (
     Axis, begin_layout, describe, gather, last_axis, move_selected, offset_of, scatter,
 )
 from pxops._cpu._planes cimport copy_plane, gathers_by_vectors, repeat
-from pxops._cpu._team cimport BLOCK_BYTES, advance, buffer, grain_for
+from pxops._cpu._team cimport BLOCK_BYTES, CACHE_LINE, advance, buffer, grain_for
 from pxops._rules._compiled cimport COMPLEX, FLOAT, kind_of, size_of
 
 cnp.import_array()
 
 cdef enum:
-    CACHE_LINE = 64
     # A transposed operand needs many rows in a block to use whole cache lines. All of a thread's
     # buffers together stay under 1 MiB.
     LARGE_BLOCK_BYTES = 192 << 10
@@ -219,7 +218,7 @@ cdef class Operand:
         else:
             self.store(first, n, buffer(block, self.staging), block)
 
-    cdef bint copies_from(self, Operand source, Block* block) noexcept nogil:
+    cdef bint copied_from(self, Operand source, Block* block) noexcept nogil:
         """Whether a block can go from one to the other faster than by a kernel. If so, it does."""
         cdef Py_ssize_t first = block.first, n = block.n
         cdef char* values = block.memory if self.is_staged else self.origin
@@ -261,6 +260,11 @@ cdef inline bint _suits_loop(Py_ssize_t stride, Py_ssize_t width) noexcept:
 cdef inline bint _is_long_row(Axis row, Py_ssize_t width) noexcept:
     least = 2 * LONG_ROW_BYTES if row.length % 64 else LONG_ROW_BYTES
     return row.stride == width and row.length * width >= least
+
+
+cdef double sparse_traffic(Operand operand, double share) noexcept:
+    """If only this share of its places is touched, at a cache line each."""
+    return min(operand.traffic, share * (operand.width + CACHE_LINE))
 
 
 cdef bint are_few(const Bits* chosen, Py_ssize_t width) noexcept nogil:

@@ -16,7 +16,7 @@ cdef struct Plane:
 
 
 cdef void repeat(char* out, const char* value, Py_ssize_t width, Py_ssize_t size) noexcept nogil
-cdef bint copies_by_vectors(
+cdef bint copied_by_vectors(
     Plane out, Plane source, Py_ssize_t rows, Py_ssize_t columns, Py_ssize_t width
 ) noexcept nogil
 cdef void copy_plane(

@@ -5,20 +5,28 @@ from libc.string cimport memcpy
 from pxops._cpu._core cimport (
     Run, bool8, complex128, element, float16, int32, int64, is_vector_width, width_index,
 )
+from pxops._cpu._team cimport PAGE_BYTES
 
 cdef enum:
-    PAGE_BYTES = 4096
+    # Shorter lines do not repay building a shuffle, or a call of the loop over their strip.
+    LONG_LINE = 64
 
 
 cdef inline Plane _transposed(Plane plane) noexcept nogil:
     return Plane(plane.data, plane.across, plane.down)
 
 
-cdef bint copies_by_vectors(
+cdef inline bint _runs_down(
+    Plane out, Py_ssize_t rows, Py_ssize_t columns, Py_ssize_t width
+) noexcept nogil:
+    return columns == 1 or (rows > 1 and out.down == width and out.across != width)
+
+
+cdef bint copied_by_vectors(
     Plane out, Plane source, Py_ssize_t rows, Py_ssize_t columns, Py_ssize_t width
 ) noexcept nogil:
     """Whether there is a faster way than element by element. If so, copies."""
-    if columns == 1 or (rows > 1 and out.down == width and out.across != width):
+    if _runs_down(out, rows, columns, width):
         out, source, rows, columns = _transposed(out), _transposed(source), columns, rows
     if out.across == width == source.across and not source.down and out.down == columns * width:
         repeat(out.data, source.data, out.down, rows * out.down)
@@ -39,7 +47,7 @@ cdef bint copies_by_vectors(
         and (source.across or columns <= min(rows, 2 * FEW_COLUMNS))
     ):
         _transpose(out, source, rows, columns, width)
-    elif out.across == width and columns >= 64 and gathers_by_vectors(source.across, width):
+    elif out.across == width and columns >= LONG_LINE and gathers_by_vectors(source.across, width):
         _gather_rows(out, source, rows, columns, width)
     elif out.across == width and columns >= FEW_COLUMNS and not source.across:
         _copy_rows(out, source, rows, columns, width)
@@ -51,15 +59,16 @@ cdef bint copies_by_vectors(
 cdef void copy_plane(
     Plane out, Plane source, Py_ssize_t rows, Py_ssize_t columns, Py_ssize_t width
 ) noexcept nogil:
-    if copies_by_vectors(out, source, rows, columns, width):
+    if copied_by_vectors(out, source, rows, columns, width):
         return
-    if rows > 1 and out.down == width and out.across != width:
+    if _runs_down(out, rows, columns, width):
         out, source, rows, columns = _transposed(out), _transposed(source), columns, rows
     if columns >= min(rows, FEW_COLUMNS):
         _copy_rows(out, source, rows, columns, width)
         return
     # Short rows go column by column. A page at a time, that is 15 to 40% faster.
-    cdef Py_ssize_t first = 0, strip = max(64, PAGE_BYTES // max(1, llabs(source.down)))
+    cdef Py_ssize_t first = 0
+    strip = max(<Py_ssize_t>LONG_LINE, PAGE_BYTES // max(1, llabs(source.down)))
     while first < rows:
         own, values = _transposed(moved(out, first, 0)), _transposed(moved(source, first, 0))
         _copy_rows(own, values, columns, min(rows - first, strip), width)

@@ -171,7 +171,8 @@ cdef Selection selection_of(
     cdef Selection own = <Selection>_of_mask(Selection.__new__(Selection), mask, whole)
     cdef Py_ssize_t[MAX_AXES] steps
     cdef Py_ssize_t step = 1, low = 0
-    own.end = whole.size
+    # Counting and listing bits takes as long as moving four times their bytes.
+    own.end, own.traffic = whole.size, 4 * own.traffic
     while low < own.end and most < selected_in(mask, whole.size):
         middle = low + (own.end - low) // 2
         if own.selected_before(middle) < most:

@@ -21,9 +21,9 @@ from pxops._cpu._core cimport (
 from pxops._cpu._layout cimport Layout, add_axis, begin_layout, dense_at, scatter
 from pxops._cpu._one_block cimport is_one_block
 from pxops._cpu._operands cimport BlockJob, buffer_for, exported
-from pxops._cpu._planes cimport FEW_COLUMNS, LINES, Plane, copies_by_vectors, copy_plane, moved
+from pxops._cpu._planes cimport FEW_COLUMNS, LINES, Plane, copied_by_vectors, copy_plane, moved
 from pxops._cpu._team cimport (
-    BLOCK_BYTES, PAGE_BYTES, Block, Kernel, Team, advance, buffer, grain_for, next_turn,
+    BLOCK_BYTES, CACHE_LINE, PAGE_BYTES, Block, Kernel, Team, advance, buffer, grain_for, next_turn,
 )
 from pxops._cpu._traversal cimport Traversal, in_memory_order
 from pxops._rules._compiled cimport MAX_AXES, Dims, new_view, read_dims, size_of
@@ -33,6 +33,10 @@ cnp.import_array()
 cdef enum:
     # Fewer rows do not repay building the shuffles.
     WOVEN_ROWS = 512
+    # Weaving is 1.5 to 7 times as fast as copying row by row, with so few pieces or so short rows.
+    # It beats tiles only with just so many pieces, and strips of more than one vector.
+    WOVEN_PIECES = 3
+    WOVEN_BYTES = 24
     # Bands defeat the hardware's prefetching. From this size, asking for the next band is 1.3 to
     # 2.4 times as fast, as long as it has so few pieces that it fits in the cache.
     UNCACHED_BYTES = 4 << 20
@@ -104,7 +108,7 @@ cdef void _split(Split job, Block* block, element[:, :] whole) noexcept nogil:
                 _look_ahead(job, piece, top + rows, rows)
             if piece.cast:
                 _cast_runs(job, <Cast>piece.cast, part, own, rows, n, block)
-            elif _moves_by_vectors(job, part, own, rows, n):
+            elif _moved_by_vectors(job, part, own, rows, n):
                 pass
             elif n < min(rows, FEW_COLUMNS):
                 for column in range(n):
@@ -163,13 +167,13 @@ cdef void _cast_runs(
         first += count
 
 
-cdef inline bint _moves_by_vectors(
+cdef inline bint _moved_by_vectors(
     Split job, Plane whole, Plane own, Py_ssize_t rows, Py_ssize_t n
 ) noexcept nogil:
     cdef Plane out = whole if job.joins else own, source = own if job.joins else whole
     if rows == 1 and out.across == job.width == source.across:
         return memcpy(out.data, source.data, n * job.width) != NULL
-    return copies_by_vectors(out, source, rows, n, job.width)
+    return copied_by_vectors(out, source, rows, n, job.width)
 
 
 cdef void _look_ahead(
@@ -240,11 +244,10 @@ cdef void _choose_steps(Split job) noexcept:
         return
     job.looks_ahead = job.rows * row_bytes >= UNCACHED_BYTES and job.count <= PREFETCHED_PIECES
     job.weaves = job.count <= PX_MAX_WOVEN and row_bytes <= kernels.strip_bytes
-    # Weaving is 1.5 to 7 times as fast as copying row by row, but seldom beats tiles.
     if job.interleaves:
-        job.weaves &= job.count == 3 and kernels.strip_bytes > 16
+        job.weaves &= job.count == WOVEN_PIECES and kernels.strip_bytes > 16
     else:
-        job.weaves &= job.count <= 3 or row_bytes <= 24
+        job.weaves &= job.count <= WOVEN_PIECES or row_bytes <= WOVEN_BYTES
 
 
 cdef void _plan_bands(Split job) noexcept:
@@ -254,7 +257,7 @@ cdef void _plan_bands(Split job) noexcept:
     if job.rows > 1:
         # Narrow pieces need several rows at a time to use whole cache lines, and to repay a call.
         job.band = (BLOCK_BYTES // 2 if job.looks_ahead else BLOCK_BYTES) // row_bytes
-        job.band = max(1, job.band, min(64, PAGE_BYTES * job.count // row_bytes))
+        job.band = max(1, job.band, min(<int>CACHE_LINE, PAGE_BYTES * job.count // row_bytes))
     if job.band > 1:
         job.grain = grain_for(job.band) * job.columns
     for cast in job.casts:

@@ -16,8 +16,8 @@ from pxops._cpu._casts cimport (
     NPY_FPE_OVERFLOW, Cast, cast_between, report_errors, rounding_between, taken_errors,
 )
 from pxops._cpu._core cimport (
-    PX_BYTE, PX_F32, PX_F64, PX_I8, PX_LONG, PX_TIME, PX_U8, PX_U64, PX_WIDE, Run, Wide, kernels,
-    width_index,
+    DOES_ALL, PX_BYTE, PX_F32, PX_F64, PX_I8, PX_LONG, PX_TIME, PX_U8, PX_U64, PX_WIDE, Run, Wide,
+    kernels, width_index,
 )
 from pxops._cpu._layout cimport (
     Axis, Layout, add_axis, begin_layout, describe, last_axis, offset_of, scatter, walk,
@@ -40,8 +40,10 @@ cdef extern from "numpy/arrayobject.h":
     object PyArray_Scalar(void* value, DType, void* base)
 
 cdef enum:
-    # Rows shorter than half of this are added several at a time, to fill the vectors.
+    # Rows shorter than half of this are added several at a time, to fill the vectors. That repays
+    # adding up their totals afterwards if it is done so many times.
     FOLDED = 96
+    FOLDS = 8
 
 cdef DType FLOAT32 = np.dtype(np.float32), FLOAT64 = np.dtype(np.float64)
 cdef DType INT64 = np.dtype(np.int64), UINT8 = np.dtype(np.uint8)
@@ -148,7 +150,7 @@ cdef void _add(
     cdef Py_ssize_t times = FOLDED // columns, done = 0
     add, width, ahead = kernels.add[addition.term], addition.width, addition.ahead
     if sums.across and not sums.down and terms.down == columns * terms.across:
-        if times > 1 and rows >= 8 * times:
+        if times > 1 and rows >= FOLDS * times:
             memset(folded, 0, times * columns * width)
             done = rows - rows % times
             stride = times * terms.down
@@ -191,9 +193,11 @@ cdef class _Sums(Sums):
             self.tallies.running = job.reserve(results * self.tallies.width)
         if self.to_divisor is not None:
             self.divisors = job.reserve(results * sizeof(double))
-        if self.rounding is not None and self.rounding.needs_gil:
-            job.grain = job.total
+        job.grain = job.total if self.needs_gil() else job.grain
         return 0
+
+    cdef bint needs_gil(self) noexcept:
+        return self.rounding is not None and self.rounding.needs_gil
 
     cdef void begin_task(self, Task task, Block* block) noexcept nogil:
         taken_errors()
@@ -216,7 +220,7 @@ cdef class _Sums(Sums):
         cdef Axis last = last_axis(&self.tallies.layout)
         if last.stride or block.first % last.length + block.n > last.length:
             truths = buffer(block, self.truths)
-            kernels.blend(Run(truths, 1), chosen, Run(&ONES[0], 0), Run(&ZEROS[0], 0), 1, False)
+            kernels.blend(Run(truths, 1), chosen, Run(&ONES[0], 0), Run(&ZEROS[0], 0), 1, DOES_ALL)
             self.tallies.add(block, truths, 0)
             return
         own = self.tallies.origin(block) + offset_of(&self.tallies.layout, block.first)
@@ -258,7 +262,7 @@ cdef class _Sums(Sums):
             merging = Merging.__new__(Merging)
             merging.sums, merging.memory_bytes = self, job.memory_bytes
             merging.total, merging.length = self.kept.size, TASK_RESULTS
-            merging.grain = merging.total if job.grain > 1 else grain_for(TASK_RESULTS)
+            merging.grain = merging.total if self.needs_gil() else grain_for(TASK_RESULTS)
             merging.traffic = (self.parts + 1.0) * self.values.part_bytes
             merging.run()
         if self.rounding is not None:
@@ -377,7 +381,7 @@ def count(condition, ndarray out, /):
         in_memory_order(&order, condition, <ndarray>condition)
     cdef Tally job = Tally.__new__(Tally)
     job.sees(UINT8)
-    job.condition = selector_of(prepared(condition, &order, False), &order)
+    job.condition = selector_of(prepared(condition, &order, has_tiles=False), &order)
     job.counts = sums_into(out, &order, None)
     job.plan(&order, (job.condition, job.counts), BY_SHAPE)
     job.run()

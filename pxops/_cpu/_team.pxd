@@ -3,11 +3,13 @@ from libc.stdint cimport int64_t
 
 cdef extern from "atomics.h" nogil:
     int64_t fetch_add "px_fetch_add"(int64_t* place, int64_t value)
+    int64_t fetch_or "px_fetch_or"(int64_t* place, int64_t value)
     int64_t exchange "px_exchange"(int64_t* place, int64_t value)
 
 cdef enum:
     # Buffers of this size keep a job's blocks in the first two levels of cache.
     BLOCK_BYTES = 16 << 10
+    CACHE_LINE = 64
     PAGE_BYTES = 4096
 
 

@@ -104,7 +104,7 @@ cdef bint _needs_tiles(npy_intp* extents, const Traversal* order, ndarray array)
             while place and llabs(stride_along(array, order, theirs[place - 1])) > stride:
                 theirs[place], place = theirs[place - 1], place - 1
             theirs[place] = index
-    if moving < 2 or llabs(stride_along(array, order, theirs[0])) >= 64:
+    if moving < 2 or llabs(stride_along(array, order, theirs[0])) >= _team.CACHE_LINE:
         return False
     for index in range(theirs[0] + 1, order.ndim):
         inner *= order.shape[index] if stride_along(array, order, index) else 1

@@ -10,8 +10,8 @@ from libc.string cimport memcmp
 from numpy cimport ndarray
 
 from pxops._cpu._core cimport (
-    MEMBERS, PX_SPARSE, Bits, Run, bool8, complex64, complex128, element, float16, float32, float64,
-    int32, int64, is_vector_width, kernels, prefetch,
+    DOES_ALL, LEAVES_REST, MEMBERS, Bits, Run, bool8, complex64, complex128, element, float16,
+    float32, float64, int32, int64, is_sparse, is_vector_width, kernels, prefetch,
 )
 from pxops._cpu._layout cimport Layout, describe, gather, is_dense
 from pxops._cpu._one_block cimport (
@@ -40,7 +40,7 @@ cdef object EVERYWHERE = pack(np.ones((), bool))
 @cython.no_gc
 cdef class Where(BlockJob):
     cdef Selector condition
-    # In place, `y` is `out`.
+    # `masked_fill` passes its array as `y`, so in place that is `out`.
     cdef Operand x, y, out
     # The same as `out`, if that adds up.
     cdef Sums sums
@@ -73,7 +73,7 @@ cdef void _choose(
     cdef element[2] sides
     while job.out.next_block(block):
         chosen = _chosen(job, block)
-        if chosen.words and _takes_one_side(job, block, chosen):
+        if chosen.words and _took_one_side(job, block, chosen):
             continue
         first, n = block.first, block.n
         i, o = job.x.read(first, n, block, &chosen), job.out.room(first, block)
@@ -81,6 +81,7 @@ cdef void _choose(
         done = _by_vectors(job, block, run_at(out, o, 0), chosen, run_at(x, i, 0), run_at(y, j, 0))
         for start in range(done, n, 64):
             word, end = chosen.words[start >> 6], min(start + 64, n)
+            # A uniform word takes half the time.
             if word == 0:
                 for k in range(start, end):
                     out[o, k] = y[j, k]
@@ -103,25 +104,28 @@ cdef Kernel[MEMBERS] KERNELS = [
 
 
 cdef Bits _chosen(Where job, Block* block) noexcept nogil:
-    """Without words if the C core reads the bytes. Their tail is then left for the next block."""
+    """If the C core reads the bytes, there are no words, and it counts as neither none nor all.
+
+    Their tail is then left for the next block.
+    """
     if job.reads_bytes and block.n >= 64:
         block.n -= block.n % 64
         return Bits(NULL, block.n, 1)
     cdef Bits chosen = job.condition.bits_of(block)
     if job.sums is not None:
         job.sums.tally(block, chosen)
-        block.is_sparse = chosen.count * PX_SPARSE < block.n
+        block.is_sparse = is_sparse(chosen.count, block.n)
         # Between the other steps of a sum, the stream of its condition would stall.
         if job.condition.bytes:
             prefetch(job.condition.bytes, block.first + block.n, block.n)
     return chosen
 
 
-cdef bint _takes_one_side(Where job, Block* block, Bits chosen) noexcept nogil:
-    """Whether the block is all x or all y, and there is a shorter way. If so, takes it."""
+cdef bint _took_one_side(Where job, Block* block, Bits chosen) noexcept nogil:
+    """Copies or skips a block that is all x or all y, if that is shorter, and says whether."""
     if chosen.count == block.n:
-        return job.skips_x or job.out.copies_from(job.x, block)
-    return not chosen.count and (job.skips_y or job.out.copies_from(job.y, block))
+        return job.skips_x or job.out.copied_from(job.x, block)
+    return not chosen.count and (job.skips_y or job.out.copied_from(job.y, block))
 
 
 cdef inline Py_ssize_t _by_vectors(
@@ -129,7 +133,7 @@ cdef inline Py_ssize_t _by_vectors(
 ) noexcept nogil:
     """How many of the places the C core did."""
     if chosen.words:
-        return kernels.blend(out, chosen, x, y, job.width, True)
+        return kernels.blend(out, chosen, x, y, job.width, LEAVES_REST)
     kernels.blend_by_bytes(out.data, job.condition.bytes + block.first, x, y, block.n, job.width)
     return block.n
 
@@ -163,7 +167,7 @@ cdef Where _planned_sum(condition, ndarray x, ndarray y, shape, ndarray out, cou
     cdef Traversal order
     in_memory_order(&order, shape, terms)
     job.sees(term_dtype(terms.descr, out.descr))
-    job.condition = selector_of(prepared(condition, &order, False), &order)
+    job.condition = selector_of(prepared(condition, &order, has_tiles=False), &order)
     job.x, job.skips_x = job.operand(x, &order, STRIDED | CONSTANT), x is None
     job.y, job.skips_y = job.operand(y, &order, STRIDED | CONSTANT), y is None
     job.out = job.sums = sums_into(out, &order, job.dtype, counts, repeats)
@@ -180,21 +184,21 @@ cdef int _sum(condition, ndarray x, ndarray y, shape, ndarray out, counts, repea
     return job.run(KERNELS[job.member])
 
 
-cdef bint _blends_at_once(
+cdef bint _blended_at_once(
     condition, ndarray x, ndarray y, const Traversal* order, ndarray out
 ) except -1:
     cdef uint64_t[BLOCK_WORDS] spare
+    # Uncounted, since skipping what is not selected gains little in the cache.
     cdef Bits chosen = Bits(dense_bits(condition, order, spare), order.size, order.size)
     cdef Run to, a, b
     if not chosen.words:
         return False
     room, is_in_place = dense_room(&to, out, order, order.size), is_view_of(y, out)
     if is_in_place:
-        # Otherwise the count only tells whether few are selected, which matters little in cache.
         b, chosen.count = to, kernels.count(chosen.words, chosen.n)
     _x = dense_or_constant(&a, x, out.descr, order, &chosen)
     _y = room if is_in_place else dense_or_constant(&b, y, out.descr, order, NULL)
-    kernels.blend(to, chosen, a, b, to.stride, False)
+    kernels.blend(to, chosen, a, b, to.stride, DOES_ALL)
     deliver(to, out, order, order.size, &chosen if is_in_place else NULL)
     return True
 
@@ -208,14 +212,14 @@ def blend(condition, ndarray x, ndarray y, shape, ndarray out not None, /):
     condition = bare(condition)
     in_memory_order(&order, shape, out)
     is_small = is_one_block(&order, cnp.PyArray_ITEMSIZE(out))
-    if not size or (is_small and _blends_at_once(condition, x, y, &order, out)):
+    if not size or (is_small and _blended_at_once(condition, x, y, &order, out)):
         return
     # With two inputs in one order, it is less work to transpose the result.
     cdef bint follows_x = x is not None and y is not None and size_of(x) == size == size_of(y)
     follows_x = follows_x and x.ndim == y.ndim > 1 and not memcmp(x.strides, y.strides, 8 * x.ndim)
     if follows_x:
         in_memory_order(&order, shape, x)
-    condition = prepared(condition, &order, True)
+    condition = prepared(condition, &order, has_tiles=True)
     for part in parts_of(&order, (out if follows_x else x, y, condition)):
         job = _planned(condition, x, y, &(<Part>part).order, out)
         job.run(KERNELS[job.member])

@@ -80,8 +80,8 @@ def compress_grad(
     """
     bits, whole, shape = along_axis(call, condition, a, axis, False)
     require_shape(call, "out_grad", out_grad, shape)
-    result, zeros = expansion_output(call, out, bits, a, out_grad)
-    call.backend.expand(bits, out_grad, zeros, whole, result)
+    result, background = expansion_output(call, out, bits, a, out_grad)
+    call.backend.expand(bits, out_grad, background, whole, result)
     return result
 
 

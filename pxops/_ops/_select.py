@@ -80,12 +80,13 @@ def masked_select_grad(
     """
     shape, bits = broadcast(call, "x mask", x, mask), call.backend.pack(mask)
     require_selection(call, out_grad, bits, shape, size)
+    # `broadcast` gives the very operand that has the common shape, which spares making a tuple.
     if shape is x or size_of(shape) == size_of(x):
-        result, zeros = expansion_output(call, out, bits, x, out_grad)
+        result, background = expansion_output(call, out, bits, x, out_grad)
     else:
         require_summable(call, out_grad.dtype, (x,), (True,), shape)
-        result, zeros = output(call, out, x, out_grad), None
-    call.backend.expand(bits, out_grad, zeros, shape, result)
+        result, background = output(call, out, x, out_grad), None
+    call.backend.expand(bits, out_grad, background, shape, result)
     return result
 
 

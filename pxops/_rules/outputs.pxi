@@ -6,6 +6,8 @@ cdef extern from "numpy/arrayobject.h":
 
 # From this size malloc may take fresh pages.
 cdef Py_ssize_t _MAPPED_BYTES = 128 << 10
+# The most of an expansion that may be set if it starts as zeros, on fresh pages and on others.
+cdef double _SET_IN_FRESH = 0.75, _SET_IN_REUSED = 1 / 16.0
 
 
 cdef ndarray new_zeros(int ndim, const npy_intp* shape, DType dtype):
@@ -118,10 +120,10 @@ def expansion_output(CallBase call, out, PackedMask bits, shaped, like, fill=Non
     if out is None and call.is_on_host and kind_of(dtype):
         read_dims(&shape, shaped)
         size = _size(&shape) * <double>dtype.itemsize
-        share = 0.75 if size >= <int>FRESH_BYTES else 1 / 16.0
+        share = _SET_IN_FRESH if size >= <int>FRESH_BYTES else _SET_IN_REUSED
         if size >= _MAPPED_BYTES and bits.host_count <= share * bits.size:
             is_zero = fill is None or (fill.size == 1 and not any(fill.tobytes()))
-            if is_zero and (<object>bits).has_gaps(size):
+            if is_zero and (<object>bits).spares_pages(size):
                 zeros = new_zeros(shape.ndim, shape.lengths, dtype)
                 return zeros, zeros
     return output(call, out, shaped, like), fill
