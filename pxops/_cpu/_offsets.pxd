@@ -19,6 +19,15 @@ cdef struct Located:
     Py_ssize_t stray_count
 
 
+# n places with dense indices of `width` bytes, which are good if they are below `length`. Place k
+# lies `base + k * step` bytes into the array, and as far along the picked axis as its index says.
+cdef struct Line:
+    char* indices
+    Py_ssize_t width, n
+    size_t length
+    Py_ssize_t base, step
+
+
 @cython.final
 @cython.no_gc
 cdef class Offsets:
@@ -31,8 +40,11 @@ cdef class Offsets:
     cdef Py_ssize_t period
     cdef object last_pick
     cdef Py_ssize_t offsets, strays, gathered, converted
+    # The picked axis, if there is one whose places make lines. Otherwise 0.
+    cdef Py_ssize_t length, stride
 
     cdef Located locate(self, Py_ssize_t first, Py_ssize_t n, Block* block) noexcept nogil
+    cdef Line line_from(self, Py_ssize_t first, Py_ssize_t n) noexcept nogil
 
 
 cdef Offsets offsets_into(Job job, ndarray array, tuple picks, str mode, const Traversal* order)

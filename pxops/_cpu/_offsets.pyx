@@ -7,12 +7,13 @@ in C order.
 
 cimport cython
 cimport numpy as cnp
+from numpy cimport dtype as DType
 
 from pxops._cpu._casts cimport Cast, cast_between
 from pxops._cpu._core cimport (
     int8, int16, int32, int64, uint8, uint16, uint32, uint64, width_index,
 )
-from pxops._cpu._layout cimport dense_at, describe, gather, offset_of, walk
+from pxops._cpu._layout cimport Axis, dense_at, describe, gather, last_axis, offset_of, walk
 from pxops._cpu._planes cimport Plane
 from pxops._cpu._team cimport buffer
 from pxops._cpu._traversal cimport stride_along
@@ -23,6 +24,8 @@ cnp.import_array()
 cdef enum Mode:
     RAISE, WRAP, CLIP, FILL
 
+# Shorter ones cost more to find than to locate.
+cdef Py_ssize_t SHORTEST_LINE = 32
 cdef dict MODES = {"raise": RAISE, "wrap": WRAP, "clip": CLIP, "fill": FILL}
 
 ctypedef fused integer:
@@ -140,12 +143,26 @@ cdef class Offsets:
             self.has_strays = True
         return located
 
+    cdef Line line_from(self, Py_ssize_t first, Py_ssize_t n) noexcept nogil:
+        """As many of these places as make a line. It is empty if that is not worth a loop."""
+        cdef Line line = Line(NULL, 8, 0, self.length, 0, 0)
+        if not self.length:
+            return line
+        cdef const Layout* own = &(<Pick>self.last_pick).layout
+        cdef Axis run = last_axis(own), moving = last_axis(&self.layout)
+        line.indices, line.width = own.data + offset_of(own, first), own.width
+        line.n = min(n, run.length - first % run.length)
+        if not self.is_flat:
+            line.n = min(line.n, moving.length - first % moving.length)
+            line.base, line.step = offset_of(&self.layout, first), moving.stride
+        return line
+
 
 cdef Offsets offsets_into(Job job, ndarray array, tuple picks, str mode, const Traversal* order):
     """`array` broadcasts to the traversal, and shows what indices of 0 would find."""
     cdef Offsets own = Offsets.__new__(Offsets)
-    cdef Pick pick
-    cdef ndarray indices
+    cdef Pick pick = None
+    cdef ndarray indices = None
     own.is_flat = picks[0][2] is None
     describe(&own.layout, array, <const Traversal*>NULL if own.is_flat else order)
     for axis in range(own.layout.ndim):
@@ -169,10 +186,21 @@ cdef Offsets offsets_into(Job job, ndarray array, tuple picks, str mode, const T
         dtype = cnp.PyArray_DescrFromType(cnp.NPY_UINT8) if is_bool else native(indices.descr)
         pick.cast = cast_between(indices.descr, dtype)
         job.traffic += order.size * <double>pick.layout.width
+    if len(picks) == 1 and _makes_lines(own, pick, indices.descr):
+        own.length, own.stride = pick.length, pick.stride
     own.offsets = job.reserve(8 * MOST_LOCATED)
     own.strays = job.reserve(2 * MOST_LOCATED * len(picks))
     own.gathered, own.converted = job.reserve(8 * MOST_LOCATED + 8), job.reserve(8 * MOST_LOCATED)
     return own
+
+
+cdef bint _makes_lines(Offsets own, Pick pick, DType dtype) noexcept:
+    cdef Axis run = last_axis(&pick.layout)
+    if pick.cast is not None or run.stride != dtype.itemsize or run.length < SHORTEST_LINE:
+        return False
+    if own.layout.ndim > 1 and (own.is_flat or last_axis(&own.layout).length < SHORTEST_LINE):
+        return False
+    return dtype.itemsize >= 4 or dtype.type_num == cnp.NPY_UINT8
 
 
 cdef void _extend(Offsets own, Py_ssize_t length, Py_ssize_t stride) noexcept:
