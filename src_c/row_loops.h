@@ -79,6 +79,13 @@ PX_INLINE void move_by_words(side out, side source, px_bits chosen, uint64_t fli
             source.data += 63 * source.per_rank;
             continue;
         }
+        /* A constant stays in a register, so that no load waits for a store's address. */
+        if (!step && bytes == part && part != BY_MEMCPY && part <= 16 && !out.per_rank) {
+            char value[16];
+            memcpy(value, source.data, part);
+            for (; word; word &= word - 1)
+                memcpy(out.data + (ptrdiff_t)(i + px_lowest(word)) * out.per_place, value, part);
+        }
         for (; word; word &= word - 1)
             move_row(&out, &source, i + px_lowest(word), bytes, part);
     }
@@ -95,22 +102,45 @@ PX_INLINE void copy_each_row(px_run out, px_run source, size_t n, size_t bytes, 
         copy_row(out.data + row * out.stride, source.data + row * source.stride, bytes, part);
 }
 
-/* Calls a loop with `bytes` and its part, which is a constant. */
+/* The loops for rows of one to two such parts. Each is a function of its own: within one large
+ * function, GCC keeps their counters in memory, which takes eight times as long. */
 #define IN_PARTS(part, loop, ...)                                                                  \
     (bytes == part ? loop(__VA_ARGS__, part, part) : loop(__VA_ARGS__, bytes, part))
-#define BY_ROW_SIZE(loop, ...)                                                                     \
-    (bytes >= 128  ? loop(__VA_ARGS__, bytes, BY_MEMCPY)                                           \
-     : bytes >= 64 ? IN_PARTS(64, loop, __VA_ARGS__)                                               \
-     : bytes >= 32 ? IN_PARTS(32, loop, __VA_ARGS__)                                               \
-     : bytes >= 16 ? IN_PARTS(16, loop, __VA_ARGS__)                                               \
-     : bytes >= 8  ? IN_PARTS(8, loop, __VA_ARGS__)                                                \
-     : bytes >= 4  ? IN_PARTS(4, loop, __VA_ARGS__)                                                \
-     : bytes >= 2  ? IN_PARTS(2, loop, __VA_ARGS__)                                                \
-                   : loop(__VA_ARGS__, 1, 1))
+#define DEFINE_ROW_LOOPS(part)                                                                     \
+    static void copy_##part(px_run out, px_run source, size_t n, size_t bytes) {                   \
+        IN_PARTS(part, copy_each_row, out, source, n);                                             \
+    }                                                                                              \
+    static void listed_##part(side out, side source, px_bits chosen, size_t bytes) {               \
+        IN_PARTS(part, move_listed, out, source, chosen);                                          \
+    }                                                                                              \
+    static void by_words_##part(side out, side source, px_bits chosen, uint64_t flip,              \
+                                size_t bytes) {                                                    \
+        if (bytes == part && out.per_place == part && !out.per_rank)                               \
+            move_by_words((side){out.data, part, 0}, source, chosen, flip, part, part);            \
+        else                                                                                       \
+            move_by_words(out, source, chosen, flip, bytes, part);                                 \
+    }
+#define EACH_PART(define)                                                                          \
+    define(1) define(2) define(4) define(8) define(16) define(32) define(64) define(BY_MEMCPY)
+#define ROW_LOOPS(part) {copy_##part, listed_##part, by_words_##part},
+EACH_PART(DEFINE_ROW_LOOPS)
+
+static const struct row_loops {
+    void (*copy)(px_run, px_run, size_t, size_t);
+    void (*listed)(side, side, px_bits, size_t);
+    void (*by_words)(side, side, px_bits, uint64_t, size_t);
+} row_loops[] = {EACH_PART(ROW_LOOPS)};
+
+PX_INLINE const struct row_loops *loops_for(size_t bytes) {
+    size_t power = 0;
+    while (power < 7 && bytes >> (power + 1))
+        power++;
+    return &row_loops[power];
+}
 
 static void copy_rows(px_run out, px_run source, size_t bytes, size_t n) {
     if (bytes)
-        BY_ROW_SIZE(copy_each_row, out, source, n);
+        loops_for(bytes)->copy(out, source, n, bytes);
 }
 
 /* Moves the rows whose bit is set, or with a `flip` of all ones the others.
@@ -120,7 +150,7 @@ static void copy_rows(px_run out, px_run source, size_t bytes, size_t n) {
 static void move_selected(side out, side source, px_bits chosen, uint64_t flip, size_t bytes) {
     const bool skips_lines = bytes >= WIDE_ROW || chosen.count * 64 < chosen.n * (ptrdiff_t)bytes;
     if (!flip && (px_is_sparse(chosen.count, chosen.n) || (source.per_place && skips_lines)))
-        BY_ROW_SIZE(move_listed, out, source, chosen);
+        loops_for(bytes)->listed(out, source, chosen, bytes);
     else
-        BY_ROW_SIZE(move_by_words, out, source, chosen, flip);
+        loops_for(bytes)->by_words(out, source, chosen, flip, bytes);
 }

@@ -74,8 +74,8 @@ def start() -> None:
 
         try:
             patch_numpy = import_module("pxops._patch").patch_numpy
-        except ImportError as error:
-            # As in a sub-interpreter. The program has asked only for NumPy.
+        except Exception as error:
+            # As in a sub-interpreter, or under a stand-in. The program has asked only for NumPy.
             sys.stderr.write(f"pxops: NumPy stays unpatched: {error}\n")
             return
         if is_profiled and os.getpid() == process:
