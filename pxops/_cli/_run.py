@@ -22,12 +22,15 @@ def run(program: list[str], is_profiled: bool) -> int:
         variables["LC_CTYPE"] = "C"
     command = [sys.executable, *_interpreter_options(), *program]
     if sys.platform == "win32":
+        if not sys.flags.safe_path:
+            del sys.path[0]  # The program's own modules may have the names of these.
         import signal
         import subprocess
 
         # There `exec` ends this process at once. The console sends Ctrl-C to the child as well.
         signal.signal(signal.SIGINT, lambda *_: None)
-        return subprocess.call(command, env=variables)
+        # A crash or Ctrl-C sets the top bit, and Python exits only with what fits a C long.
+        return (subprocess.call(command, env=variables) + 2**31) % 2**32 - 2**31
     pxops._restore_affinity()  # type: ignore[attr-defined]
     os.execve(sys.executable, command, variables)
 
