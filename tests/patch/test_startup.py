@@ -99,6 +99,7 @@ def test_numpy_still_loads_where_pxops_does_not():
     assert child.stderr.startswith("pxops: NumPy stays unpatched")
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="under Wine it hangs, without pxops too")
 def test_a_sub_interpreter_may_import_numpy():
     pytest.importorskip("_testcapi")
     inner = "import warnings; warnings.simplefilter('ignore'); import numpy"

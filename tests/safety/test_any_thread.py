@@ -90,6 +90,7 @@ def test_the_smallest_stack_is_enough():
     assert returned(calls_on_a_small_stack) > 100
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="under Wine, importing NumPy there hangs")
 def test_a_sub_interpreter_is_refused_at_import():
     if not hasattr(pytest.importorskip("_testcapi"), "run_in_subinterp"):
         pytest.skip("needs _testcapi.run_in_subinterp")
