@@ -1,6 +1,8 @@
 """CuPy arrays, with CuPy's allocator and current stream."""
 
-from math import prod
+from collections.abc import Iterator
+from contextlib import contextmanager
+from math import gcd, prod
 from types import SimpleNamespace
 from typing import Any
 
@@ -22,11 +24,30 @@ _current_stream = cupy.cuda.get_current_stream
 class _Backend(CudaBackend):
     """Going by index is left to CuPy's own functions, which no plan can repeat."""
 
+    def _is_aligned(self, array: Any) -> bool:
+        """CuPy's kernels need that, and one that faults ends all use of the device."""
+        slot, start = array.pointer
+        return gcd(self.addresses[slot] + start, *array.strides) % array.dtype.itemsize == 0
+
+    def _aligned(self, array: Any) -> Any:
+        if self._is_aligned(array):
+            return array
+        self.copy(array, staged := self.empty(array.shape, array.dtype))
+        return staged
+
+    @contextmanager
+    def _written(self, out: Any) -> Iterator[Any]:
+        staged = out if self._is_aligned(out) else self.empty(out.shape, out.dtype)
+        yield self._own(staged)
+        if staged is not out:
+            self.copy(staged, out)
+
     def _own(self, array: Any, *layout: Any) -> Any:
-        """A view of it as CuPy's. `layout` is a shape, strides and an offset."""
+        """Its values as CuPy's array. `layout` is a shape, strides and an offset."""
         self.is_repeatable = False
         if isinstance(array, np.ndarray):
             return cupy.asarray(array)
+        array = self._aligned(array)
         slot, start = array.pointer
         shape, strides, offset = layout or (array.shape, array.strides, 0)
         return cupy.ndarray(shape, array.dtype, self.owners[slot].data + (start + offset), strides)
@@ -49,31 +70,37 @@ class _Backend(CudaBackend):
         return None if inside.all() else int(own[~inside][0])
 
     def take(self, source: Any, picks: Any, out: Any, mode: str, fill: Any) -> bool:
-        (offsets, inside), (_, length, stride) = self._offsets(source, picks, mode), picks[0]
+        [(indices, length, stride)], width = picks, source.dtype.itemsize
         if stride is None:
+            offsets, inside = self._offsets(source, picks, mode)
             found = self._own(source).ravel().take(offsets)
         else:
-            width, axes = source.dtype.itemsize, zip(source.shape, source.strides, strict=True)
-            ends = [(n - 1) * step for n, step in [(length, stride), *axes]]
+            all_ = self.view(source, (length, *source.shape), (stride, *source.strides))
+            all_ = self._aligned(all_)
+            source = self.view(all_, source.shape, all_.strides[1:])
+            offsets, inside = self._offsets(source, [(indices, length, all_.strides[0])], mode)
+            ends = [(n - 1) * step for n, step in zip(all_.shape, all_.strides, strict=True)]
             lowest = sum(min(end, 0) for end in ends)
-            memory = self._own(source, (sum(map(abs, ends)) // width + 1,), (width,), lowest)
+            memory = self._own(all_, (sum(map(abs, ends)) // width + 1,), (width,), lowest)
             found = memory.take(offsets - lowest // width)
-        self._own(out)[...] = found if fill is None else cupy.where(inside, found, self._own(fill))
+        with self._written(out) as result:
+            result[...] = found if fill is None else cupy.where(inside, found, self._own(fill))
         return mode != "raise" or bool(inside.all())
 
     def add_taken(self, grad: Any, source: Any, picks: Any, out: Any, mode: str, _: bool) -> bool:
         (offsets, inside), terms = self._offsets(source, picks, mode), self._own(grad)
         # What was filled goes to one more place. Of all dtypes, CuPy can scatter these two.
         offsets = offsets if inside is None else cupy.where(inside, offsets, out.size)
-        wide, result = np.float64 if terms.dtype.kind in "fc" else np.uint64, self._own(out)
-        pairs = [(terms, result)]
-        if terms.dtype.kind == "c":
-            pairs = [(terms.real, result.real), (terms.imag, result.imag)]
+        wide = np.float64 if terms.dtype.kind in "fc" else np.uint64
         offsets = cupy.broadcast_to(offsets, grad.shape).ravel()
-        for part, target in pairs:
-            sums = cupy.zeros(out.size + 1, wide)
-            cupy.add.at(sums, offsets, part.astype(wide).ravel())
-            target[...] = sums[:-1].reshape(out.shape).astype(target.dtype)
+        with self._written(out) as result:
+            pairs = [(terms, result)]
+            if terms.dtype.kind == "c":
+                pairs = [(terms.real, result.real), (terms.imag, result.imag)]
+            for part, target in pairs:
+                sums = cupy.zeros(out.size + 1, wide)
+                cupy.add.at(sums, offsets, part.astype(wide).ravel())
+                target[...] = sums[:-1].reshape(out.shape).astype(target.dtype)
         return mode != "raise" or bool(inside.all())
 
 
