@@ -91,7 +91,7 @@ class _Backend(CudaBackend):
         (offsets, inside), terms = self._offsets(source, picks, mode), self._own(grad)
         # What was filled goes to one more place. Of all dtypes, CuPy can scatter these two.
         offsets = offsets if inside is None else cupy.where(inside, offsets, out.size)
-        wide = np.float64 if terms.dtype.kind in "fc" else np.uint64
+        wide = np.uint64 if terms.dtype.kind in "biu" else np.float64
         offsets = cupy.broadcast_to(offsets, grad.shape).ravel()
         with self._written(out) as result:
             pairs = [(terms, result)]
