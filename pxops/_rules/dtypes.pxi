@@ -129,15 +129,16 @@ cpdef DType result_type(first, second):
             return _dtype_of(first)
     cdef int row = _promotion_code(first), column = _promotion_code(second)
     if row < 0 or column < 0:
-        return _result_type(_weak_or_dtype(first), _weak_or_dtype(second))
+        return _result_type(_promotable(first), _promotable(second))
     cdef Py_ssize_t place = row * (NUMBERS + 4) + column
     if _promotions[place] is None:
-        _promotions[place] = _result_type(_weak_or_dtype(first), _weak_or_dtype(second))
+        _promotions[place] = _result_type(_promotable(first), _promotable(second))
     return <DType>_promotions[place]
 
 
-cdef inline _weak_or_dtype(operand):
-    return operand if is_number(operand) else _dtype_of(operand)
+cdef inline _promotable(operand):
+    # With ml_dtypes, NumPy's answer for an array can differ from that for its dtype.
+    return operand if is_number(operand) or type(operand) is ndarray else _dtype_of(operand)
 
 
 cpdef cast(array, DType dtype):

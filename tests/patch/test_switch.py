@@ -257,7 +257,7 @@ def test_a_finalizer_may_mask_while_the_interpreter_ends():
 def test_the_ipython_extension(tmp_path):
     pytest.importorskip("IPython")
     cells = ["import pxops", "%load_ext pxops", "%load_ext pxops", "%reload_ext pxops"]
-    cells += ["import eager, numpy as np", "x = np.ones(10**6)", "x[x > 0] = 2"]
+    cells += ["import eager, numpy as np", "x = np.ones(10**6)", "x[::2] = 0", "x[x > 0] = 2"]
     cells += ["on = eager.taken()['__setitem__']", "%unload_ext pxops"]
     cells += ["print((on, pxops.numpy_is_patched()))"]
     arguments = ["--no-banner", "--colors=nocolor", "-c", "\n".join(cells)]
