@@ -442,7 +442,9 @@ def computed(result):
     return result.compute(scheduler="sync")
 count = 0
 for name in cases.FUNCTIONS:
-    for case in list(cases.calls("f4", (4, 5), names=name))[:3]:
+    calls = cases.calls("f4", (4, 5), names=name)
+    # With one index nothing that is read is lazy, so neither is the result.
+    for case in [c for c in calls if name != "take_grad" or c.args[1].ndim][:3]:
         cases.check(case.run(lazy), case.expected, case, computed)
         count += 1
 print(count)

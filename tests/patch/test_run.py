@@ -44,7 +44,7 @@ x[:9][x[:9] > 0]
 x.astype(object)[x > 5]
 np.copyto(x, x[::-1], where=x < 5)
 i = np.arange(10**6)[::-1]
-x[i], x.take(i), x[i[:9]]
+x.reshape(-1, 2)[i // 2], x.reshape(-1, 2).take(i // 2, 0), x[i[:9]]
 np.add.at(np.zeros((10**6, 2)), i, 1.0)
 print(total)
 raise SystemExit(4)
