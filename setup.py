@@ -1,10 +1,10 @@
 """Builds the compiled modules and the start-up hook. The metadata is in pyproject.toml.
 
 PXOPS_SANITIZE=1 builds with ASan, UBSan and Cython's bounds checks.
+PXOPS_CFLAGS holds flags that follow ours, and so override them.
 """
 
 import os
-import sys
 import tempfile
 import zlib
 from pathlib import Path
@@ -24,7 +24,9 @@ C_CORE = {"_core": sorted(path.as_posix() for path in Path("src_c").glob("*.c"))
 # What the kernels' typed memoryviews need, compiled once for them all.
 SHARED = "pxops._cython_utilities"
 GNU_FLAGS = ("-O2", "-g0", "-fno-plt")
+# /std:c11 also turns on the standard preprocessor, which the variadic macros of src_c need.
 MSVC_FLAGS = ("/O2", "/std:c11")
+LAST_FLAGS = os.environ.get("PXOPS_CFLAGS", "").split()
 OPENMP_PROBE = "#include <omp.h>\nint main(void) { return omp_get_max_threads() < 1; }\n"
 
 
@@ -32,12 +34,14 @@ def is_ours(path: str) -> bool:
     return Path(path).resolve().is_relative_to(Path().resolve())
 
 
-def build_folder() -> str:
+def folder_for(*recipe: object) -> str:
     """One for each set of tools and switches, so that within it only our sources can change."""
-    switches = [os.environ.get(name) for name in ("CC", "CFLAGS", "CPPFLAGS", "LDFLAGS")]
-    recipe = Cython.__version__, numpy.__version__, SANITIZE, switches, Path(__file__).read_bytes()
+    recipe += Cython.__version__, numpy.__version__, SANITIZE, Path(__file__).read_bytes()
     return f"build/{zlib.crc32(repr(recipe).encode()):08x}"
 
+
+GENERATED = folder_for()
+COMPILED = folder_for(*map(os.getenv, ("CC", "CFLAGS", "CPPFLAGS", "LDFLAGS", "PXOPS_CFLAGS")))
 
 # pip installs Cython and NumPy afresh for each build, so the dates of their files mean nothing.
 Dependencies.DependencyTree.timestamp = lambda _, path: is_ours(path) and os.path.getmtime(path)
@@ -61,7 +65,7 @@ class BuildExtensions(build_ext):
         super().finalize_options()
         self.parallel = self.parallel or True
         if self.inplace:  # An editable install would build in a temporary folder.
-            self.build_lib = f"{build_folder()}/lib"
+            self.build_lib = f"{COMPILED}/lib"
         for module in self.extensions:
             module.depends = list(filter(is_ours, module.depends))
 
@@ -75,7 +79,7 @@ class BuildExtensions(build_ext):
         openmp = ["/openmp"] if is_msvc else ["-fopenmp"]
         openmp_linked = [] if is_msvc else openmp
         # On macOS a second libomp beside torch's crashes the process.
-        has_openmp = sys.platform != "darwin" and self.builds_openmp(openmp, openmp_linked)
+        has_openmp = "macos" not in self.plat_name and self.builds_openmp(openmp, openmp_linked)
         if not has_openmp:
             self.warn("building without OpenMP: large calls will start plain threads")
         for module in self.extensions:
@@ -83,9 +87,13 @@ class BuildExtensions(build_ext):
             has_loops = "._cpu." in module.name
             is_threaded = has_openmp and has_loops
             vectorised = ["-O3"] * (has_loops and not is_msvc and not SANITIZE)
-            module.extra_compile_args = flags + vectorised + openmp * is_threaded
+            module.extra_compile_args = flags + vectorised + openmp * is_threaded + LAST_FLAGS
             module.extra_link_args = linked + openmp_linked * is_threaded
         super().build_extensions()
+
+    def copy_extensions_to_source(self) -> None:
+        self.force = True  # Those in place may be newer, and made with other switches.
+        super().copy_extensions_to_source()
 
     def builds_openmp(self, flags: list[str], linked: list[str]) -> bool:
         with tempfile.TemporaryDirectory() as folder:
@@ -118,12 +126,11 @@ class BuildWithStartup(build_py):
 if __name__ == "__main__":
     setup(
         cmdclass={"build_ext": BuildExtensions, "build_py": BuildWithStartup},
-        # Objects do not record the compiler or flags that made them.
-        options={"build_ext": {"force": SANITIZE}},
+        options={"build": {"build_base": COMPILED}},
         ext_modules=cythonize(
             [Extension(SHARED, []), *map(extension, sorted(Path("pxops").glob("*/*.pyx")))],
             shared_utility_qualified_name=SHARED,
-            build_dir=build_folder(),
+            build_dir=GENERATED,
             nthreads=os.cpu_count() or 1,
             compiler_directives={
                 "language_level": 3,
