@@ -146,7 +146,7 @@ def _report_errors(name: str, events: int) -> None:
         # Only NumPy's separate passes tell in which step it was.
         raise NoKernel("an overflow or underflow")
     if events & Event.CANCELLED:
-        np.nansum(np.array([np.inf, -np.inf]))
+        getattr(np, name)(np.array([np.inf, -np.inf]))
     if events & Event.INFINITE and name in ("nanvar", "nanstd"):
         np.nanvar(np.array([np.inf]))
 

@@ -69,10 +69,13 @@ cdef struct Call:
 
 cdef Hook[<int>KINDS] hooks
 cdef dict CONVENTIONS = {
+    # It ignores its second argument, which may as well be a tuple.
+    METH_NOARGS: BY_TUPLE,
     METH_VARARGS: BY_TUPLE,
     METH_VARARGS | METH_KEYWORDS: BY_TUPLE_AND_DICT,
     METH_FASTCALL | METH_KEYWORDS: BY_VECTOR,
 }
+cdef tuple NO_ARGUMENTS = ()
 cdef list entries = []
 cdef object observer = None
 # Makes each call from a hook into Python.
@@ -295,6 +298,7 @@ cdef PyObject* _by_tuple "by_tuple" (
     int method, PyObject* owner, PyObject* given, PyObject* keywords
 ) noexcept:
     cdef Kind kind = <Kind>(<int>NONZERO + method)
+    given = given if given else <PyObject*>NO_ARGUMENTS
     cdef Call call = Call(owner, given, keywords, NULL, 0)
     saving = _saving(kind, owner, PySequence_Fast_ITEMS(given), PySequence_Fast_GET_SIZE(given))
     return _route(kind, &call, saving)

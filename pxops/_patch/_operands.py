@@ -124,7 +124,7 @@ def promoted(sides: Sequence[Any], pick: Callable[[list[Any]], Array]) -> tuple[
         t in (*_NUMBERS, str, bytes) or issubclass(t, np.generic) for t in map(type, sides)
     ]
     sides = [side if own else data(side) for side, own in zip(sides, is_scalar, strict=True)]
-    require_one_family([np.asarray(side).dtype for side in sides if type(side) not in _NUMBERS])
+    require_one_family([np.asarray(0 if type(s) in _NUMBERS else s).dtype for s in sides])
     samples = [s if own else np.zeros(1, s.dtype) for s, own in zip(sides, is_scalar, strict=True)]
     picked = data(pick(samples))
     return picked.dtype, [picked[i, ...] if is_scalar[i] else side for i, side in enumerate(sides)]

@@ -21,7 +21,7 @@ cdef extern from "Python.h":
         PyObject* step
 
     enum:
-        METH_VARARGS, METH_KEYWORDS, METH_FASTCALL
+        METH_NOARGS, METH_VARARGS, METH_KEYWORDS, METH_FASTCALL
         Py_TPFLAGS_HAVE_VECTORCALL, Py_TPFLAGS_HEAPTYPE
     const Py_ssize_t PY_SSIZE_T_MAX
     long PyLong_AsLongAndOverflow(PyObject*, int* overflows)

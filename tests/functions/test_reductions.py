@@ -140,7 +140,8 @@ def test_dtype_is_the_results(name, own, dtype, rng):
 def test_a_wider_dtype_keeps_what_the_usual_one_would_round_away():
     x = np.array([2**24, 1, 1], "f4")
     assert px.masked_sum(x, [True, True, False], dtype="f8") == 2**24 + 1
-    assert px.masked_mean(np.array([1, 2], "m8[s]"), True, dtype="m8[ms]") == np.timedelta64(1500)
+    mean = px.masked_mean(np.array([1, 2], "m8[s]"), True, dtype="m8[ms]")
+    assert mean == np.timedelta64(1500, "ms")
 
 
 @pytest.mark.parametrize(("own", "dtype"), [("f4", "i8"), ("c8", "f8"), ("i4", "?"), ("f4", "U3")])

@@ -48,9 +48,12 @@ def raise_at(step, error):
     """A tracer that acts as a signal handler would before one of the patch's bytecodes."""
     steps = itertools.count()
 
-    def trace(frame, event, _):
+    def trace(frame, event, argument):
         if event == "call":
             frame.f_trace_opcodes = True
+        elif event == "exception" and argument[0] is GeneratorExit:
+            # Python handles no signal in the bytecodes that close a generator expression.
+            frame.f_trace_opcodes = False
         elif event == "opcode" and frame.f_code.co_filename != "<string>" and next(steps) == step:
             raise error
         return trace
