@@ -23,7 +23,7 @@ CPU = Path("pxops/_cpu")
 C_CORE = {"_core": sorted(path.as_posix() for path in Path("src_c").glob("*.c"))}
 # What the kernels' typed memoryviews need, compiled once for them all.
 SHARED = "pxops._cython_utilities"
-GNU_FLAGS = ("-O2", "-g0", "-fno-plt")
+GNU_FLAGS = ("-O2", "-g0")
 # /std:c11 also turns on the standard preprocessor, which the variadic macros of src_c need.
 MSVC_FLAGS = ("/O2", "/std:c11")
 LAST_FLAGS = os.environ.get("PXOPS_CFLAGS", "").split()
@@ -72,6 +72,7 @@ class BuildExtensions(build_ext):
     def build_extensions(self) -> None:
         is_msvc = self.compiler.compiler_type == "msvc"
         flags = list(MSVC_FLAGS if is_msvc else GNU_FLAGS)
+        flags += ["-fno-plt"] * self.plat_name.startswith("linux")
         linked = []
         if SANITIZE:
             linked = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
