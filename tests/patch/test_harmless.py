@@ -72,7 +72,8 @@ def test_an_interruption_arrives_and_leaves_nothing_half_done(line, error):
     )
     exec(code, done)
     with eagerly_patched():
-        for step in itertools.count(len(error.__name__), 29):
+        # Python 3.15 leaves bytecodes out of the first trace.
+        for step in itertools.chain([0], itertools.count(len(error.__name__), 29)):
             own, (trace, steps), caught = names(4), raise_at(step, error), None
             sys.settrace(trace)
             try:

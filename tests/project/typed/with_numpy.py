@@ -31,7 +31,7 @@ assert_type(px.compress_grad([True, True], x, x, axis=0), Floats)
 assert_type(px.take(x, [0], axis=0, mode="fill"), Floats)
 assert_type(px.take_grad(x, [0, 1], x, axis=0), Floats)
 assert_type(px.take_along_axis(x, [[0]]), Floats)
-assert_type(px.take_along_axis_grad(x[:, :1], [[0]], x), Floats)
+assert_type(px.take_along_axis_grad(x, [[0]], x[:, :1]), Floats)
 
 assert_type(px.nonzero(x), tuple[Indices, ...])
 assert_type(px.flatnonzero(mask, size=3), Indices)
