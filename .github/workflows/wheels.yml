@@ -36,7 +36,7 @@ jobs:
       - uses: actions/setup-python@v6
         with:
           python-version: "3.13"
-      - run: python -m pip install "cibuildwheel>=3.2"
+      - run: python -m pip install "cibuildwheel>=4.4"
       # From the sdist, so that a file missing from it fails here and not for a user.
       - run: python -m cibuildwheel ./pxops-*.tar.gz --output-dir wheelhouse
       - uses: actions/upload-artifact@v4
