@@ -23,7 +23,8 @@ CPU = Path("pxops/_cpu")
 C_CORE = {"_core": sorted(path.as_posix() for path in Path("src_c").glob("*.c"))}
 # What the kernels' typed memoryviews need, compiled once for them all.
 SHARED = "pxops._cython_utilities"
-GNU_FLAGS = ("-O2", "-g0")
+# A fused multiply and add would round otherwise than NumPy does in `nanvar`.
+GNU_FLAGS = ("-O2", "-g0", "-ffp-contract=off")
 # /std:c11 also turns on the standard preprocessor, which the variadic macros of src_c need.
 MSVC_FLAGS = ("/O2", "/std:c11")
 LAST_FLAGS = os.environ.get("PXOPS_CFLAGS", "").split()
