@@ -54,7 +54,8 @@ TAKEN = {
     "at": [
         in_place(lambda x, m: np.add.at(x, PAIRS, x.reshape(-1, 4) + 1)),
         in_place(lambda x, m: np.subtract.at(x, (*PAIRS, 0), 1)),
-        in_place(lambda x, m: np.minimum.at(x, ROWS[:600], -x)),
+        # Floats stay with NumPy where it orders the two zeros, as on ARM.
+        in_place(lambda x, m: np.minimum.at(x.view("i4"), ROWS[:600], (-x).view("i4"))),
     ],
     "take": [
         lambda x, m: np.take(x, ROWS // 2, axis=1),
