@@ -98,7 +98,7 @@ cdef void _gather(
             if not period:
                 line = job.source.line_from(first, block.n - start)
                 line.base, located.stray_count = line.base + zero, 0
-                n = _follow(job, line, picked, out, o, start)
+                n = _follow(job, line, picked, out, o, start) if line.n else 0
             if not n:
                 n = min(block.n - start, MOST_LOCATED - period)
                 located = located if period else _located(job, first, n, block)
@@ -221,7 +221,9 @@ cdef Take _planned(
     job.cast, job.elements = cast_between(source.descr, out.descr), elements
     job.source = offsets_into(job, source, picks, mode, order)
     job.fill = fill
-    job.period = job.source.period if fill is None and job.source.period <= SHORT_PERIOD else 0
+    # Later periods are reached by the row of a view, which cannot be negative.
+    if fill is None and job.source.period <= SHORT_PERIOD and job.source.layout.axes[0].stride >= 0:
+        job.period = job.source.period
     job.taken = job.out = job.operand(out, order, STRIDED if job.cast is None else 0)
     job.plan(order, (job.out,), ANYWHERE)
     if job.cast is not None:
