@@ -103,12 +103,13 @@ cdef Step[8] STEPS = [
 
 
 cdef void _add_plane(
-    Plane own, Plane block, Py_ssize_t rows, Py_ssize_t columns, const void* _context
+    Plane own, Plane block, Py_ssize_t rows, Py_ssize_t columns, const void* origin
 ) noexcept nogil:
+    cdef Py_ssize_t start = own.data - <char*>origin
     for row in range(rows):
         offsets = <Py_ssize_t*>(block.data + row * block.down)
         for column in range(columns):
-            offsets[column] += <Py_ssize_t>own.data + row * own.down + column * own.across
+            offsets[column] += start + row * own.down + column * own.across
 
 
 cdef void _follow(
@@ -138,7 +139,8 @@ cdef class Offsets:
             for k in range(n if self.layout.ndim > 1 else 0):
                 located.offsets[k] = offset_of(&self.layout, located.offsets[k])
         elif self.layout.ndim > 1 or self.layout.axes[0].stride:
-            walk(&self.layout, NULL, first, n, <char*>located.offsets, 8, _add_plane, NULL)
+            data = self.layout.data
+            walk(&self.layout, data, first, n, <char*>located.offsets, 8, _add_plane, data)
         if located.stray_count and not self.has_strays:
             self.has_strays = True
         return located
