@@ -82,6 +82,12 @@ def test_the_profile_times_pandas_on_a_sample_that_is_in_bounds(frame):
     assert all(tally.repeated for tally in rows)
 
 
+def test_an_indexer_of_several_axes_is_refused_by_pandas():
+    x, indexer = np.ones(10**6), np.zeros((10**6, 1, 1), np.intp)
+    with px.patch_numpy(), pytest.raises(ValueError, match="wrong number of dimensions"):
+        pd.api.extensions.take(x, indexer, allow_fill=True)
+
+
 def test_unpatching_restores_pandas():
     before = dict(vars(pd.core.array_algos.take))
     with px.patch_numpy():
