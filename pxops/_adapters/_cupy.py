@@ -83,8 +83,12 @@ class _Backend(CudaBackend):
             lowest = sum(min(end, 0) for end in ends)
             memory = self._own(all_, (sum(map(abs, ends)) // width + 1,), (width,), lowest)
             found = memory.take(offsets - lowest // width)
+        if fill is not None:
+            # CuPy's choice between two bfloat16 changes the bits of a NaN.
+            raw = np.uint16 if width == 2 else found.dtype
+            found = cupy.where(inside, found.view(raw), self._own(fill).view(raw)).view(found.dtype)
         with self._written(out) as result:
-            result[...] = found if fill is None else cupy.where(inside, found, self._own(fill))
+            result[...] = found
         return mode != "raise" or bool(inside.all())
 
     def add_taken(self, grad: Any, source: Any, picks: Any, out: Any, mode: str, _: bool) -> bool:
