@@ -27,7 +27,7 @@ class _Backend(CudaBackend):
     def _is_aligned(self, array: Any) -> bool:
         """CuPy's kernels need that, and one that faults ends all use of the device."""
         slot, start = array.pointer
-        return gcd(self.addresses[slot] + start, *array.strides) % array.dtype.itemsize == 0
+        return not gcd(self.addresses[slot] + start, *array.strides) % array.dtype.itemsize
 
     def _aligned(self, array: Any) -> Any:
         if self._is_aligned(array):
