@@ -83,9 +83,14 @@ def numpy_is_patched() -> bool:
     return _depth > 0
 
 
-@cache
 def entries() -> list[Entry]:
     """Those that this NumPy and this interpreter allow."""
+    with _lock:
+        return _checked_entries()
+
+
+@cache
+def _checked_entries() -> list[Entry]:
     checked = {name: checked_entry(name) for name in SERVED}
     _unfit.update({name: why for name, why in checked.items() if isinstance(why, str)})
     when_imported("torch._dynamo", hide_from_torch)

@@ -30,8 +30,8 @@ def _take(
     """An index of -1 gives the fill value, or without `allow_fill` anything. `out` is new."""
     x, dtype = data(arr), out.dtype
     require(x.dtype.isnative and dtype.isnative, "byte order")
-    require(x.size and type(indexer) is np.ndarray and indexer.dtype == np.intp, "unusual call")
-    require(indexer.ndim == 1, "unusual call")
+    is_usual = type(indexer) is np.ndarray and indexer.dtype == np.intp and indexer.ndim == 1
+    require(x.size and is_usual, "unusual call")
     fill = stored(fill_value, dtype, lambda: probe(np.array, fill_value, dtype), "no")
     # Releases differ in whether they convert a time of another unit.
     is_same = dtype.kind not in "mM" or fill.tobytes() == np.asarray(fill_value).tobytes()

@@ -118,8 +118,6 @@ def test_no_reference_is_kept_or_lost():
 def switch_under_threads():
     sys.setswitchinterval(1e-5)
     expected, done = X[M], threading.Event()
-    # It makes the entries without the patch's lock, so two threads could count in different ones.
-    taken()
 
     def compute():
         rounds = 0
