@@ -63,7 +63,7 @@ def _counted(
 def _labels(value: Any) -> list[dict[str, Any]]:
     """For each axis, its name and its index, as far as it has them."""
     if isinstance(value, MaskBase):
-        return list(getattr(value, "_labels", ()))
+        return list(value._labels or ())
     if hasattr(type(value), "dims"):
         indexes = getattr(value, "indexes", {})
         return [

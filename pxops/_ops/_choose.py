@@ -13,15 +13,12 @@ from pxops._rules import (
     elementwise_output,
     is_custom,
     leave_to_numpy,
-    may_overflow,
     output,
     outputs,
     promoted,
     require_broadcast_to,
-    require_fitting,
     require_shape,
     require_summable,
-    size_of,
     stored,
     wanted,
 )
@@ -119,8 +116,6 @@ def masked_fill(call: Call, x: Any, mask: Any, value: Any, /, *, out: Any = None
     """
     shape = broadcast(call, "x mask", x, mask)
     value = stored(call, "value", value, x, shape, mask)
-    if may_overflow(value, x) and size_of(shape):
-        require_fitting(call, "value", value, x, mask)
     result = output(call, out, shape, x)
     call.backend.blend(mask, value, x, shape, result)
     return result

@@ -13,13 +13,10 @@ from pxops._rules import (
     expansion_output,
     fill_of,
     kept_rows,
-    may_overflow,
     output,
-    require_fitting,
     require_output,
     require_shape,
     restored_rows,
-    size_of,
 )
 
 __all__ = ["compress", "compress_grad"]
@@ -122,10 +119,6 @@ def decompress_rows(
 ) -> Any:
     (bits, shape), dtype = restored_rows(call, call.backend.pack(mask, True), rows), rows.dtype
     fill = fill_of(call, fill_value, dtype, shape, bits)
-    if may_overflow(fill, dtype) and size_of(shape):
-        require_fitting(
-            call, "fill_value", fill, dtype, call.backend.combine("~", bits, bits, bits)
-        )
     result, fill = expansion_output(call, out, bits, shape, dtype, fill)
     call.backend.expand(bits, rows, fill, shape, result)
     return result

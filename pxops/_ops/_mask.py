@@ -42,9 +42,7 @@ class Mask(MaskBase):
     array([False,  True,  True])
     """
 
-    __slots__ = ("__dict__",)
-    # For each axis, those of the labelled arrays that it was made of.
-    _labels: tuple[dict[str, Any], ...] = ()
+    __slots__ = ()
     __module__ = "pxops"
     # These make NumPy, CuPy and pandas leave `array & mask` to the Mask.
     __array_ufunc__ = None
@@ -164,12 +162,12 @@ class Mask(MaskBase):
             counts = count_nonzero(self, axes)
         least = 1 if call is _ANY else prod([self.shape[axis] for axis in axes])
         mask = mask_of(type(self), _packing.compare(counts, ">=", least))
-        if labels := [own for at, own in enumerate(self._labels) if at not in axes]:
-            vars(mask)["_labels"] = tuple(labels)
+        labels = [own for at, own in enumerate(self._labels or ()) if at not in axes]
+        object.__setattr__(mask, "_labels", tuple(labels))
         return mask
 
-    def _label(self, *sources: Any) -> None:
-        vars(self)["_labels"] = Operation.adapter("labels").common(self.ndim, sources)
+    def _common_labels(self, *sources: Any) -> Any:
+        return Operation.adapter("labels").common(self.ndim, sources)
 
     def reshape(self, *shape: Any) -> Mask:
         """The same elements in C order under another shape, in which one length may be -1.

@@ -9,19 +9,16 @@ from pxops._rules import (
     broadcast,
     expansion_output,
     fill_of,
-    may_overflow,
     output,
     outputs,
     padding,
     require_enough,
-    require_fitting,
     require_selection,
     require_shape,
     require_summable,
-    selected,
+    scattered,
     selection_output,
     size_of,
-    source_of,
     wanted,
 )
 
@@ -108,10 +105,7 @@ def masked_scatter(call: Call, x: Any, mask: Any, source: Any, /, *, out: Any = 
     array([7., 0., 0., 8.])
     """
     shape, dtype = broadcast(call, "x mask", x, mask), x.dtype
-    source, bits = source_of(call, source, dtype), call.backend.pack(mask)
-    require_enough(call, source, bits, shape)
-    if may_overflow(source, dtype):
-        require_fitting(call, "source", source, dtype, selected(bits, shape))
+    source = scattered(call, source, dtype, bits := call.backend.pack(mask), shape)
     result = output(call, out, shape, dtype)
     call.backend.expand(bits, source, x, shape, result)
     return result

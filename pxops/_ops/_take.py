@@ -123,7 +123,7 @@ class _Aim:
             own, later = (1,) if is_along else (1,) * indices.ndim, a.ndim - axis - 1
             self.source = view(a, replaced(a, axis, own), replaced(a.strides, axis, own))
             if not is_along:
-                self.shape = replaced(a, axis, indices.shape)
+                self.shape = rules.possible(call, replaced(a, axis, indices.shape))
             if later and not is_along:
                 indices = view(
                     indices, indices.shape + (1,) * later, indices.strides + (0,) * later

@@ -34,6 +34,8 @@ cdef class PackedMask:
 
 cdef class MaskBase:
     cdef public PackedMask _bits
+    # For each axis, those of the labelled arrays that it was made of, or None.
+    cdef public tuple _labels
 
 
 cdef class Diagonal:

@@ -52,14 +52,15 @@ def mask_of(cls, PackedMask bits not None, a=None, b=None, c=None, /):
     cdef MaskBase mask = (<PyTypeObject*>MaskBase).tp_new(<type>cls, <PyObject*>_NOTHING, NULL)
     mask._bits = bits
     if _is_labelled(a) or _is_labelled(b) or _is_labelled(c):
-        mask._label(a, b, c)
+        mask._labels = mask._common_labels(a, b, c)
     return mask
 
 
 cdef inline bint _is_labelled(value) except -1:
     if isinstance(value, MaskBase):
-        return bool(getattr(value, "_labels", None))
-    return type(value) is not ndarray and _kinds_of(value) & LABELLED
+        return bool((<MaskBase>value)._labels)
+    is_plain = type(value) is ndarray or value is None or is_number(value)
+    return not is_plain and _kinds_of(value) & LABELLED
 
 
 cdef tuple _NOTHING = ()

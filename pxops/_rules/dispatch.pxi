@@ -1,5 +1,15 @@
 # From a call's arguments to its wrapper's operands, by the role of each argument.
 
+cdef extern from "Python.h":
+    ctypedef void* PyCFunction
+    ctypedef struct PyMethodDef:
+        const char* ml_name
+        PyCFunction ml_meth
+        int ml_flags
+        const char* ml_doc
+    const int METH_FASTCALL
+    object PyCFunction_New(PyMethodDef*, object)
+
 cpdef enum Role:
     # An axis, a size or another option.
     SETTING
@@ -133,7 +143,6 @@ cdef class Dispatcher:
 
     def __init__(self, call, wrapper, names, roles, in_place, is_numpys, casts_to_out):
         self.call, self.wrapper, self.names, self.roles = call, wrapper, names, bytes(roles)
-        assert len(names) <= 7, "`are_operands` takes no more"
         self.in_place = bytes([name in in_place for name in names])
         self.out_at = names.index("out") if "out" in names else -1
         self.copy_at = names.index("copy") if "copy" in names else -1
@@ -141,29 +150,10 @@ cdef class Dispatcher:
         self.source_at = names.index("source") if is_stored else -1
         self.is_numpys, self.casts_to_out = is_numpys, casts_to_out
 
-    def are_operands(self, a, b=None, c=None, d=None, e=None, f=None, g=None, /):
-        """Whether `dispatch` would hand them to the wrapper unchanged. `*args` would be slower."""
-        cdef PyObject** arguments = [
-            <PyObject*>a, <PyObject*>b, <PyObject*>c, <PyObject*>d, <PyObject*>e, <PyObject*>f,
-            <PyObject*>g,
-        ]
-        cdef const char* roles = self.roles
-        for index in range(len(self.roles)):
-            if not _is_operand(<Role>roles[index], <object>arguments[index]):
-                return False
-        if self.out_at < 0 or arguments[self.out_at] == <PyObject*>None:
-            return True
-        out = <object>arguments[self.out_at]
-        for index in range(len(self.roles)):
-            value, role = <object>arguments[index], roles[index]
-            if role == OUT or role == SETTING or (value is out and (<char*>self.in_place)[index]):
-                continue
-            if type(value) is ndarray and _bounds_meet(value, out):
-                return False
-            for item in value if role >= PIECES else ():
-                if type(item) is ndarray and _bounds_meet(item, out):
-                    return False
-        return True
+    @property
+    def are_operands(self):
+        """Tells whether `dispatch` would hand its arguments to the wrapper unchanged."""
+        return PyCFunction_New(&_ARE_OPERANDS, self)
 
     cpdef bint gives_view(self, arguments):
         return self.copy_at >= 0 and not arguments[self.copy_at]
@@ -310,3 +300,29 @@ cdef class Dispatcher:
             return self._by_twin(given, True)
         result = self._by_twin(given)
         return result if self.casts_to_out else delivered(call, result, out)
+
+
+cdef _are_operands(Dispatcher self, PyObject** arguments, Py_ssize_t count):
+    cdef const char* roles = self.roles
+    if count != len(self.roles):
+        raise TypeError(f"{self.call} has {len(self.roles)} arguments")
+    for index in range(count):
+        if not _is_operand(<Role>roles[index], <object>arguments[index]):
+            return False
+    if self.out_at < 0 or arguments[self.out_at] == <PyObject*>None:
+        return True
+    out = <object>arguments[self.out_at]
+    for index in range(count):
+        value, role = <object>arguments[index], roles[index]
+        if role == OUT or role == SETTING or (value is out and (<char*>self.in_place)[index]):
+            continue
+        for item in value if role >= PIECES else (value,):
+            if type(item) is ndarray and _bounds_meet(item, out):
+                return False
+    return True
+
+
+# Cython's own way to take any number of arguments costs a twentieth of a small call.
+cdef PyMethodDef _ARE_OPERANDS = PyMethodDef(
+    "are_operands", <PyCFunction><void*>_are_operands, METH_FASTCALL, NULL
+)

@@ -242,7 +242,7 @@ cpdef int require_cast(function, name, DType source, DType target, casting=_SAME
     )
 
 
-cpdef DType joined_dtype(function, pieces, out=None, dtype=None, casting=_SAME_KIND):
+cpdef DType joined_dtype(function, tuple pieces, out=None, dtype=None, casting=_SAME_KIND):
     """The dtype that is asked for, to which the pieces can be cast, else their common one."""
     cdef DType target, own, first = _dtype_of(pieces[0]), last = first
     cdef list others = None
@@ -250,6 +250,8 @@ cpdef DType joined_dtype(function, pieces, out=None, dtype=None, casting=_SAME_K
         own = _dtype_of(piece)
         if own is not first and own is not last and (others is None or own not in others):
             others, last = [*(others or ()), own], own
+    if others is out is dtype is None and casting is _SAME_KIND and _is_builtin(first):
+        return first
     if out is not None:
         if dtype is not None:
             raise TypeError(f"{function}: only takes `out` or `dtype` as an argument, not both")
@@ -264,8 +266,6 @@ cpdef DType joined_dtype(function, pieces, out=None, dtype=None, casting=_SAME_K
     else:
         target = _result_type(first, *others)
     require_kernel(target)
-    if first is target and others is None and casting is _SAME_KIND:
-        return target
     for own in (first, *(others or ())):
         require_cast(function, "array data", own, target, casting)
         if _is_cast_first(own, target):

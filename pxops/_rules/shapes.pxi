@@ -257,7 +257,7 @@ cdef inline _count(PackedMask bits):
     return bits.host_count if bits.adapter is None else (<object>bits).count
 
 
-cpdef selected(PackedMask bits, shaped):
+cdef selected(PackedMask bits, shaped):
     """How many places `bits` selects when broadcast to that shape."""
     cdef Py_ssize_t size = size_of(shaped)
     if size == 0:
@@ -275,7 +275,7 @@ def require_selection(function, out_grad, PackedMask bits, shaped, size, /):
         raise ValueError(f"{function}: out_grad has shape {out_grad.shape}, but {reason} {length}")
 
 
-def require_enough(function, source, PackedMask bits, shaped, /):
+cpdef void require_enough(function, source, PackedMask bits, shaped) except *:
     # The first test spares a GPU the wait for the count.
     if size_of(source) < size_of(shaped) and size_of(source) < selected(bits, shaped):
         raise ValueError(

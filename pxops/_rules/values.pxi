@@ -87,7 +87,7 @@ cdef bint _is_cast_later(CallBase call, array, DType dtype) except -1:
     if not call.is_on_host or dtype.kind not in b"biufc":
         return False
     if _is_integer(dtype) and _is_integer(_dtype_of(array)):
-        # They may not fit, which `require_fitting` tells once it is known which are selected.
+        # They may not fit, which `_require_fitting` tells once it is known which are selected.
         return True
     if call.backend is None:
         return False
@@ -113,7 +113,7 @@ cdef bint _may_hold_nulls(CallBase call, value, DType dtype) except -1:
 cpdef stored(CallBase call, name, value, like, shaped=None, mask=None, bint when=True):
     """An argument that is stored into an array of that dtype and shape, as by assignment.
 
-    A null has no say unless `mask` equals `when` at one of its places.
+    A null, or an integer that does not fit, has no say unless `mask` equals `when` at its place.
     """
     cdef DType dtype = _dtype_of(like)
     if mask is not None and _may_hold_nulls(call, value, dtype):
@@ -138,20 +138,23 @@ cpdef stored(CallBase call, name, value, like, shaped=None, mask=None, bint when
         raise kind(f"{call}: cannot store {name} as {dtype}: {error}") from None
     if shaped is not None and not (type(value) is ndarray and not (<ndarray>value).ndim):
         require_broadcast_to(call, name, value, shaped)
+    if mask is not None and _may_overflow(value, dtype) and size_of(shaped):
+        selection = mask if when else call.backend.combine("~", mask, mask, mask)
+        _require_fitting(call, name, value, dtype, selection)
     return as_array(call, name, value)
 
 
-cpdef bint may_overflow(values, like) except -1:
+cdef bint _may_overflow(values, DType dtype) except -1:
     """Whether they are integers on the host, of which some may not fit that dtype."""
-    if type(values) is not ndarray or (<ndarray>values).descr is _dtype_of(like):
+    if type(values) is not ndarray or (<ndarray>values).descr is dtype:
         return False
-    cdef DType own = (<ndarray>values).descr, dtype = _dtype_of(like)
+    cdef DType own = (<ndarray>values).descr
     return _is_integer(own) and _is_integer(dtype) and not cnp.PyArray_CanCastTo(own, dtype)
 
 
-def require_fitting(CallBase call, name, ndarray values, like, selection, /):
-    """Of values that `may_overflow`, those fit that a condition selects, or the first so many."""
-    dtype, backend = _dtype_of(like), call.backend
+cdef void _require_fitting(CallBase call, name, ndarray values, DType dtype, selection) except *:
+    """Those that a condition selects, or the first so many."""
+    backend = call.backend
     own, room, small = np.iinfo(values.descr), np.iinfo(dtype), compact(values)
     low = np.array(max(own.min, room.min), native(values.descr))
     high = np.array(min(own.max, room.max), native(values.descr))
@@ -193,7 +196,7 @@ def padding(CallBase call, size, fill_value, DType dtype, /):
     return size, fill
 
 
-def source_of(CallBase call, source, DType dtype, /):
+cpdef source_of(CallBase call, source, DType dtype):
     """The `source` of `masked_scatter`, as an array that may be cast to `dtype`."""
     if isinstance(source, DeviceArray) or (isinstance(source, ndarray) and (<ndarray>source).ndim):
         require_cast(call, "source", _dtype_of(source), dtype)
@@ -209,3 +212,14 @@ def source_of(CallBase call, source, DType dtype, /):
     if seen.descr is dtype:
         return seen
     return stored(call, "source", source if isinstance(source, (list, tuple)) else seen, dtype)
+
+
+def scattered(CallBase call, source, DType dtype, PackedMask bits, shaped, /):
+    """As `source_of`, with enough for `bits` to select, and no error left for the cast to raise."""
+    source = source_of(call, source, dtype)
+    require_enough(call, source, bits, shaped)
+    if _may_overflow(source, dtype):
+        _require_fitting(call, "source", source, dtype, selected(bits, shaped))
+    elif _dtype_of(source) is not dtype and call.is_on_host and "raise" in np.geterr().values():
+        return cast(source.reshape(-1)[: selected(bits, shaped)], dtype)
+    return source
