@@ -61,8 +61,8 @@ PX_INLINE uint32_t narrowed_bits(__m256i *v, size_t width) {
     return (uint32_t)_mm256_movemask_epi8(low);
 }
 
-PX_INLINE uint64_t compare_word(const char *a, const char *b, px_relation relation,
-                                px_numbers numbers, size_t width) {
+PX_INLINE uint64_t compare_word(const char *a, size_t a_step, const char *b, size_t b_step,
+                                px_relation relation, px_numbers numbers, size_t width) {
     /* Flipping the top bits puts unsigned integers in signed order. */
     uint64_t tops = PX_ONES / px_low_bits(8 * width) << (8 * width - 1), word = 0;
     const __m256i bias = _mm256_set1_epi64x(numbers == PX_UNSIGNED ? (int64_t)tops : 0);
@@ -71,8 +71,8 @@ PX_INLINE uint64_t compare_word(const char *a, const char *b, px_relation relati
         __m256i holds[8];
         PX_UNROLL
         for (size_t i = 0; i < width; i++) {
-            __m256i x = _mm256_xor_si256(load_wide(a + half * width + 32 * i), bias);
-            __m256i y = _mm256_xor_si256(load_wide(b + half * width + 32 * i), bias);
+            __m256i x = _mm256_xor_si256(load_wide(a + (half * width + 32 * i) * a_step), bias);
+            __m256i y = _mm256_xor_si256(load_wide(b + (half * width + 32 * i) * b_step), bias);
             holds[i] = holding(x, y, relation, numbers == PX_FLOAT, width);
         }
         word |= (uint64_t)narrowed_bits(holds, width) << half;

@@ -81,12 +81,12 @@ PX_INLINE uint64_t holding(__m512i a, __m512i b, px_relation relation, px_number
                                : SIZED(_mm512_cmpeq, _mask, a, b);
 }
 
-PX_INLINE uint64_t compare_word(const char *a, const char *b, px_relation relation,
-                                px_numbers numbers, size_t width) {
+PX_INLINE uint64_t compare_word(const char *a, size_t a_step, const char *b, size_t b_step,
+                                px_relation relation, px_numbers numbers, size_t width) {
     uint64_t word = 0;
     PX_UNROLL
     for (size_t i = 0; i < width; i++) {
-        __m512i x = load_part(a + 64 * i, 64), y = load_part(b + 64 * i, 64);
+        __m512i x = load_part(a + 64 * i * a_step, 64), y = load_part(b + 64 * i * b_step, 64);
         word |= holding(x, y, relation, numbers, width) << i * (64 / width);
     }
     return word;

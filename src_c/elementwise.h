@@ -18,8 +18,9 @@ PX_INLINE size_t by_turns(size_t step, size_t words, size_t width) {
 
 /* Such a loop gains another 10% on Ice Lake by asking for a later word. Zen 4 gains nothing. */
 PX_INLINE void read_ahead(const char *word, size_t width) {
-    for (size_t line = 0; px_is_intel && line < width; line++)
-        PX_PREFETCH(word, 1024 + 64 * line, 1);
+    if (px_is_intel)
+        for (size_t line = 0; line < width; line++)
+            PX_PREFETCH(word, 1024 + 64 * line, 1);
 }
 
 /* By an index, since compilers turn `bit ? x : y` into a branch. */

@@ -69,6 +69,9 @@ typedef struct {
     double *counts;
 } px_slices;
 
+/* So much of a row that will be read is asked for ahead, and the hardware follows the rest. */
+#define PX_ROW_START 1024
+
 /* The flat indices that `unravel` takes are below this. */
 #define PX_UNRAVEL_LIMIT 16384
 
@@ -118,6 +121,10 @@ typedef struct {
      * for each column if `across`, else for each row. Squares are not counted. */
     void (*fold[2])(px_fold fold, px_slices to, bool across, const char *x, ptrdiff_t stride,
                     size_t rows, size_t n);
+
+    /* Safe casts of n numbers. For each target (int16, int32, int64, float, double and their two
+     * complex types) the sources are int8 to int64, uint8 to uint64, float, double and bool. */
+    void (*widen[7 * 11])(char *out, const char *source, size_t n);
 
     /* Reverses each `unit` of 2, 4 or 8 bytes. `out` may be exactly `source`. */
     void (*swap)(char *out, const char *source, size_t unit, size_t bytes);

@@ -34,16 +34,19 @@ PX_INLINE px_bits for_vectors(px_bits chosen, bool leaves_rest) {
     return (px_bits){chosen.words, n, chosen.count - count_bits(chosen.words + n / 64, rest)};
 }
 
-/* The background, and the selected places over it. A dense background is faster to copy whole. */
+/* The background, and the selected places over it. Short rows of it are faster to copy all. */
 static void overlay(px_run out, px_bits chosen, side source, px_run background, size_t width) {
-    const bool is_whole =
-        out.data != source.data && is_dense(out, width) && is_dense_or_constant(background, width);
-    if (out.data != background.data && !is_whole)
+    const ptrdiff_t dense = (ptrdiff_t)width;
+    const bool is_in_place = out.data == background.data;
+    const bool is_whole = !is_in_place && out.data != source.data && out.stride == dense &&
+                          (width < WIDE_ROW || px_is_sparse(chosen.count, chosen.n));
+    if (is_whole && background.stride == dense)
+        copy_row(out.data, background.data, chosen.n * width, BY_MEMCPY);
+    else if (is_whole && !background.stride && chosen.n)
+        px_repeat(out.data, background.data, width, chosen.n * width);
+    else if (!is_in_place)
         move_selected(by_place(out), by_place(background), chosen, PX_ONES, width);
-    else if (out.data != background.data)
-        for (ptrdiff_t i = 0, n = background.stride ? chosen.n : 64; i < chosen.n; i += n)
-            memcpy(out.data + i * width, background.data, px_min(n, chosen.n - i) * width);
-    if (out.data != source.data)
+    if (out.data != source.data && chosen.count)
         move_selected(by_place(out), source, chosen, 0, width);
 }
 

@@ -81,6 +81,15 @@ PX_INLINE void px_prefetch_run(const char *base, ptrdiff_t offset, size_t bytes)
     px_prefetch(base, offset + (ptrdiff_t)bytes - 1);
 }
 
+/* Fills `size` bytes with a value, by doubling what is written while that stays in the cache. */
+static inline void px_repeat(char *out, const char *value, size_t width, size_t size) {
+    memcpy(out, value, width);
+    for (size_t done = width, period = width; done < size; period = done <= 4096 ? done : period) {
+        memcpy(out + done, out, px_min(period, size - done));
+        done += period;
+    }
+}
+
 PX_INLINE size_t px_width_index(size_t width) {
     return px_lowest(width);
 }

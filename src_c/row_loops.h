@@ -3,16 +3,20 @@
 
 /* The part of a row that is long enough for memcpy. */
 #define BY_MEMCPY 0
-/* How far scattered stores ask for their lines ahead, and how much of a listed row is asked for:
- * the hardware follows the rest. */
+/* How far scattered stores ask for their lines ahead. */
 #define STORES_AHEAD 2048
-#define ROW_START 1024
 /* Rows this long leave a gap of most of a cache line wherever one is left out. */
 #define WIDE_ROW 48
 
+/* From a little over this size glibc copies by `rep movsb`. On Zen 3 that takes five times as long
+ * if the target lies just behind the source, within a page, as arrays from malloc often do. */
+#define VECTOR_COPY 2048
+
 PX_INLINE void copy_row(char *out, const char *source, size_t bytes, size_t part) {
     if (part == BY_MEMCPY) {
-        memcpy(out, source, bytes);
+        const bool is_close = ((uintptr_t)out - (uintptr_t)source - 1) % 4096 < 31;
+        for (size_t at = 0, step = is_close ? VECTOR_COPY : bytes; at < bytes; at += step)
+            memcpy(out + at, source + at, px_min(step, bytes - at));
         return;
     }
     for (size_t at = 0; at < part; at += 16) {
@@ -46,7 +50,7 @@ PX_INLINE void move_row(side *out, side *source, size_t place, size_t bytes, siz
 
 PX_INLINE void ask_for_row(side own, size_t place, size_t bytes) {
     if (own.per_place)
-        px_prefetch_run(own.data, (ptrdiff_t)place * own.per_place, px_min(bytes, ROW_START));
+        px_prefetch_run(own.data, (ptrdiff_t)place * own.per_place, px_min(bytes, PX_ROW_START));
 }
 
 PX_INLINE void move_listed(side out, side source, px_bits chosen, size_t bytes, size_t part) {

@@ -4,6 +4,7 @@
 #include "row_loops.h"
 #include "masked_steps.h"
 #include "value_loops.h"
+#include "widen_loops.h"
 #include "nan_loops.h"
 
 #define EACH_WIDTH(define) define(1) define(2) define(4) define(8) define(16)
@@ -41,6 +42,7 @@ const px_kernels TABLE = {.name = ISA_NAME,
                           .expand = expand,
                           .add = ADDERS,
                           .fold = {px_fold_f32, px_fold_f64},
+                          .widen = {EACH_PAIR(NAME_WIDEN)},
                           .swap = swap,
 #ifdef OWN_KERNELS
                           .blend_by_bytes = blend_by_bytes,

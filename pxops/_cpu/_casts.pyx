@@ -1,7 +1,8 @@
 """Reading a block in another dtype, and the floating-point errors that a job meets.
 
-NumPy's casting loops are public only inside its buffered iterator. Ours range over an array that
-spans the whole address space, so that one serves any dense block, and is kept for later calls.
+Promotions, and changes of byte order, are steps of the C core. NumPy's loops do the rest, and are
+public only inside its buffered iterator. Ours range over an array that spans the whole address
+space, so that one serves any dense block, and is kept for later calls.
 """
 
 from functools import lru_cache
@@ -14,10 +15,12 @@ from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
 from libc.string cimport memcpy, memmove, memset
 from numpy cimport ndarray, npy_intp, npy_uint32
 
-from pxops._cpu._core cimport float64, kernels, uint16, uint32, uint64
+from pxops._cpu._core cimport float64, kernels, uint16, uint32, uint64, width_index
 from pxops._cpu._layout cimport dense_at, gather
 from pxops._cpu._team cimport BLOCK_BYTES, exchange, fetch_or
-from pxops._rules._compiled cimport BFLOAT, FLOAT, HALF, kind_of, native
+from pxops._rules._compiled cimport (
+    BFLOAT, BOOL, COMPLEX, FLOAT, HALF, SIGNED, UNSIGNED, Kind, kind_of, native,
+)
 
 cnp.import_array()
 cnp.import_umath()
@@ -61,6 +64,8 @@ cdef extern from "<fenv.h>" nogil:
 
 cdef enum:
     IDLE_ITERATORS = 32
+    # Of `kernels.widen`.
+    SOURCES = 11
 
 
 cdef int taken_errors() noexcept nogil:
@@ -112,6 +117,15 @@ cdef class Swap(Cast):
 
     cdef void convert(self, char* out, const char* values, Py_ssize_t n, char* _) noexcept nogil:
         kernels.swap(out, values, self.unit, n * self.width)
+
+
+@cython.final
+@cython.no_gc
+cdef class Widened(Cast):
+    cdef Py_ssize_t pair, parts
+
+    cdef void convert(self, char* out, const char* values, Py_ssize_t n, char* _) noexcept nogil:
+        kernels.widen[self.pair](out, values, n * self.parts)
 
 
 @cython.final
@@ -285,10 +299,31 @@ cdef Cast cast_between(DType source, DType dtype):
     elif kind_of(source) in (HALF, BFLOAT) and kind_of(dtype) == FLOAT and unit == 4:
         cast = WidenedHalves.__new__(WidenedHalves)
         (<WidenedHalves>cast).is_bfloat = kind_of(source) == BFLOAT
-    else:
+    elif (cast := _widened(source, dtype)) is None:
         cast = _by_numpy(source, dtype)
     cast.source_width, cast.width = source.itemsize, dtype.itemsize
     return cast
+
+
+cdef Widened _widened(DType source, DType dtype):
+    """None unless the C core has that cast."""
+    cdef int parts = 2 if kind_of(source) == COMPLEX else 1
+    own, wide = _source_index(kind_of(source), source.itemsize // parts), kind_of(dtype)
+    if own < 0 or wide not in (SIGNED, FLOAT, COMPLEX) or dtype.itemsize == 1:
+        return None
+    if not cnp.PyArray_CanCastSafely(source.type_num, dtype.type_num):
+        return None
+    cdef Widened cast = Widened.__new__(Widened)
+    cdef int target = width_index(dtype.itemsize // parts)
+    target += -1 if wide == SIGNED else 2 if wide == COMPLEX and parts == 1 else 1
+    cast.pair, cast.parts = SOURCES * target + own, parts
+    return cast
+
+
+cdef int _source_index(Kind kind, size_t width) noexcept:
+    if kind == SIGNED or kind == UNSIGNED:
+        return width_index(width) + 4 * (kind == UNSIGNED)
+    return width_index(width) + 6 if kind in (FLOAT, COMPLEX) else 10 if kind == BOOL else -1
 
 
 cdef NumPyCast _by_numpy(DType source, DType dtype):

@@ -3,7 +3,7 @@ from libc.stdint cimport int64_t, uint64_t
 
 cdef extern from "kernels.h" nogil:
     enum:
-        PX_MAX_ISAS, PX_MAX_WOVEN
+        PX_MAX_ISAS, PX_MAX_WOVEN, PX_ROW_START
 
     ctypedef struct Run "px_run":
         char* data
@@ -51,6 +51,7 @@ cdef extern from "kernels.h" nogil:
             char*, ptrdiff_t, bint, const char*, ptrdiff_t, size_t, size_t, ptrdiff_t
         ) noexcept nogil
         void (*fold[2])(Fold, Slices, bint, const char*, ptrdiff_t, size_t, size_t) noexcept nogil
+        void (*widen[77])(char*, const char*, size_t) noexcept nogil
         void (*swap)(char*, const char*, size_t, size_t) noexcept nogil
         void (*blend_by_bytes)(char*, const char*, Run, Run, size_t, size_t) noexcept nogil
         void (*interleave[5])(char*, ptrdiff_t, char**, size_t, size_t) noexcept nogil
@@ -63,12 +64,18 @@ cdef extern from "kernels.h" nogil:
 
     size_t px_available_kernels(const Kernels** tables)
     void prefetch "px_prefetch_run"(const char* base, ptrdiff_t offset, size_t bytes)
+    void repeat "px_repeat"(char* out, const char* value, size_t width, size_t size)
     bint is_sparse "px_is_sparse"(Py_ssize_t count, Py_ssize_t n)
     bint is_vector_width "px_is_vector_width"(size_t width)
     size_t width_index "px_width_index"(size_t width)
     Py_ssize_t lowest_bit "px_lowest"(uint64_t word)
     uint64_t low_bits "px_low_bits"(size_t n)
     uint64_t word_at "px_word_at"(const uint64_t* bits, size_t first, size_t n)
+
+
+# Cython's own macro. It has `cython.unlikely` only from 3.2.
+cdef extern from * nogil:
+    bint unlikely(bint)
 
 
 cdef extern from "elements.h" nogil:

@@ -13,6 +13,8 @@ cnp.import_array()
 cdef enum:
     # A plane of fewer elements does not repay a transpose.
     TRANSPOSED_SIZE = 256
+    # And one of no more than these costs more to visit than its elements do one by one.
+    TINY_PLANE = 16
 
 
 cdef void begin_layout(Layout* layout, char* data, Py_ssize_t width) noexcept nogil:
@@ -69,14 +71,52 @@ cdef char* dense_at(const Layout* layout, Py_ssize_t first, Py_ssize_t n) noexce
 
 
 cdef char* gather(const Layout* layout, Py_ssize_t first, Py_ssize_t n, char* block) noexcept nogil:
-    walk(layout, layout.data, first, n, block, layout.width, _gather, NULL)
+    if not _moved_singly(layout, first, n, block, False):
+        walk(layout, layout.data, first, n, block, layout.width, _gather, NULL)
     return block
 
 
 cdef void scatter(
     const Layout* layout, Py_ssize_t first, Py_ssize_t n, const char* block
 ) noexcept nogil:
-    walk(layout, layout.data, first, n, block, layout.width, _scatter, NULL)
+    if not _moved_singly(layout, first, n, <char*>block, True):
+        walk(layout, layout.data, first, n, block, layout.width, _scatter, NULL)
+
+
+cdef bint _moved_singly(
+    const Layout* layout, Py_ssize_t first, Py_ssize_t n, char* block, bint scatters
+) noexcept nogil:
+    """If there are many axes, and all are short."""
+    cdef Py_ssize_t[MOST_AXES] left
+    cdef const Axis* axes = &layout.axes[0]
+    cdef int last = layout.ndim - 1, axis
+    cdef Py_ssize_t width = layout.width
+    for axis in range(layout.ndim):
+        if last < 2 or axes[axis].length * axes[last].length > TINY_PLANE:
+            return False
+        left[axis] = axes[axis].length - 1 - first // axes[axis].inner % axes[axis].length
+    cdef char* own = layout.data + offset_of(layout, first)
+    for k in range(n):
+        _exchange(own, block + k * width, width, scatters)
+        axis = last
+        while axis and not left[axis]:
+            left[axis] = axes[axis].length - 1
+            own, axis = own - left[axis] * axes[axis].stride, axis - 1
+        own, left[axis] = own + axes[axis].stride, left[axis] - 1
+    return True
+
+
+cdef inline void _exchange(char* own, char* value, Py_ssize_t width, bint scatters) noexcept nogil:
+    """Of a size that the compiler knows, a copy is no call."""
+    out, source = own if scatters else value, value if scatters else own
+    if width == 8:
+        memcpy(out, source, 8)
+    elif width == 4:
+        memcpy(out, source, 4)
+    elif width == 1:
+        out[0] = source[0]
+    else:
+        memcpy(out, source, width)
 
 
 cdef void _gather(
@@ -96,7 +136,7 @@ cdef void move_selected(
 ) noexcept nogil:
     """As `gather` or `scatter`, for the selected places alone."""
     cdef Axis last = last_axis(layout)
-    cdef Py_ssize_t row = 0, row_end = 0, start, at
+    cdef Py_ssize_t width = layout.width, row = 0, row_end = 0, start, at
     for start in range(0, chosen.n, 64):
         word = word_at(chosen.words, start, chosen.n)
         while word:
@@ -104,8 +144,7 @@ cdef void move_selected(
             if at >= row_end:
                 row_end = at + last.length - (first + at) % last.length
                 row = offset_of(layout, first + at) - at * last.stride
-            own, values = layout.data + (row + at * last.stride), block + at * layout.width
-            memcpy(own if scatters else values, values if scatters else own, layout.width)
+            _exchange(layout.data + (row + at * last.stride), block + at * width, width, scatters)
 
 
 # A part of a walk: `length` steps along `axis`, and all of each later axis.

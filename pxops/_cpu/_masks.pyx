@@ -4,6 +4,7 @@ import numpy as np
 
 cimport cython
 cimport numpy as cnp
+from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize
 from libc.string cimport memcpy, memset
 from numpy cimport ndarray, npy_intp
 
@@ -72,11 +73,13 @@ cdef HostMask unwritten(tuple shape, Py_ssize_t size):
     cdef HostMask mask = HostMask.__new__(HostMask)
     cdef npy_intp words = size // 64 + 2, length = words + size // SPAN + 2
     mask.shape, mask.size, mask.words = shape, size, mask.room
-    if <size_t>length > sizeof(mask.room) // 8:
+    if 8 * length >= PREFAULTED_BYTES:
         mask.storage = new_array(1, &length, WORD)
         mask.words = <uint64_t*>cnp.PyArray_BYTES(<ndarray>mask.storage)
-        if 8 * length >= PREFAULTED_BYTES:
-            populate(<char*>mask.words, 8 * length)
+        populate(<char*>mask.words, 8 * length)
+    elif <size_t>length > sizeof(mask.room) // 8:
+        mask.storage = PyBytes_FromStringAndSize(NULL, 8 * length)
+        mask.words = <uint64_t*>PyBytes_AS_STRING(mask.storage)
     mask.ranks = <int64_t*>mask.words + words
     mask.words[words - 2] = mask.words[words - 1] = mask.ranks[0] = 0
     return mask

@@ -58,7 +58,7 @@ cdef enum:
     # The most terms of a branch, so that a row in the cache still has several for each thread.
     BRANCH = 8192
     # Threads that share rows each need so many bytes of them, or they read each other's.
-    STRIP_BYTES = 1024
+    SHARED_ROW_BYTES = 1024
     # Fewer such stretches in all are not worth threads.
     SHARED_STRIPS = 256
 
@@ -302,7 +302,7 @@ cdef Results _results(str name, ndarray out, const Traversal* order, bint is_nar
     own.divides, own.width = name == "nanmean" or own.passes == 2, cnp.PyArray_ITEMSIZE(out)
     # Totals too large for parts, which would change the order.
     own.plan_tasks(order, out, PY_SSIZE_T_MAX)
-    strips = min(own.cells, own.cells * own.cell_size * own.width // STRIP_BYTES)
+    strips = min(own.cells, own.cells * own.cell_size * own.width // SHARED_ROW_BYTES)
     if own.tasks < strips and own.row_count * strips > SHARED_STRIPS:
         own.tasks //= own.groups
         own.groups = max(own.groups, min(strips, <Py_ssize_t>get_limit() // own.tasks))

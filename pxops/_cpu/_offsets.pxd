@@ -9,6 +9,8 @@ from pxops._cpu._traversal cimport Traversal
 cdef enum:
     # The offsets of so many places stay in the first level of cache.
     MOST_LOCATED = 1024
+    # In an array of this size, places are asked for ahead.
+    UNCACHED_BYTES = 1 << 20
 
 
 # Of some places: the bytes from the array's `data` to each one's element, and which of them have

@@ -34,12 +34,13 @@ cdef class BlockJob(Job):
     cdef Py_ssize_t width, row_size
     cdef int member
     cdef const char* format
-    cdef tuple operands
+    cdef tuple operands, casts
     # The size of a buffer, and the one in which any operand's values wait to be cast.
     cdef Py_ssize_t buffer_bytes, uncast
 
     cdef void sees(self, DType dtype, Py_ssize_t row_size=*) noexcept
     cdef Operand operand(self, ndarray array, const Traversal* order, int takes)
+    cdef Cast uses(self, Cast cast)
     cdef int plan(self, const Traversal* order, tuple operands, Cuts cuts) except -1
 
 
@@ -60,7 +61,7 @@ cdef class Operand:
 
     cdef int lay_out(self, DType source, DType dtype, int takes) except -1
     cdef int settle(self, BlockJob job) except -1
-    cdef void cast_in(self, BlockJob job) noexcept
+    cdef int cast_in(self, BlockJob job) except -1
     cdef int finish(self, BlockJob job) except -1
     cdef object view(self, BlockJob job, const Team* team, bint is_dense=*)
 
@@ -73,7 +74,7 @@ cdef class Operand:
     cdef void write(
         self, Py_ssize_t first, Py_ssize_t n, Block* block, const Bits* only=*
     ) noexcept nogil
-    cdef bint copied_from(self, Operand source, Block* block) noexcept nogil
+    cdef void copy_from(self, Operand source, Block* block) noexcept nogil
 
     # Between these places and a dense block.
     cdef char* load(self, Py_ssize_t first, Py_ssize_t n, char* out, Block* block) noexcept nogil
@@ -89,6 +90,10 @@ cdef bytes copies_of(const char* value, Py_ssize_t value_width, Py_ssize_t width
 cdef double sparse_traffic(Operand operand, double share) noexcept
 cdef bint are_few(const Bits* chosen, Py_ssize_t width) noexcept nogil
 cdef bint is_view_of(ndarray array, ndarray out) noexcept
+
+
+cdef inline char* view_start(Operand operand, const Block* block) noexcept nogil:
+    return block.memory if operand.is_staged else operand.origin
 
 
 cdef inline Run run_at(const element[:, :] view, Py_ssize_t row, Py_ssize_t column) noexcept nogil:

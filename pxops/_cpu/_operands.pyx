@@ -13,11 +13,11 @@ from libc.stdlib cimport llabs
 from libc.string cimport memset
 
 from pxops._cpu._casts cimport cast_between
-from pxops._cpu._core cimport is_vector_width, kernels
+from pxops._cpu._core cimport is_vector_width, kernels, repeat
 from pxops._cpu._layout cimport (
     Axis, begin_layout, describe, gather, last_axis, move_selected, offset_of, scatter,
 )
-from pxops._cpu._planes cimport copy_plane, gathers_by_vectors, repeat
+from pxops._cpu._planes cimport copy_plane, gathers_by_vectors
 from pxops._cpu._team cimport BLOCK_BYTES, CACHE_LINE, advance, buffer, grain_for
 from pxops._rules._compiled cimport COMPLEX, FLOAT, kind_of, size_of
 
@@ -72,10 +72,17 @@ cdef class BlockJob(Job):
             return _constant(own, own.layout.data, width)
         return own
 
+    cdef Cast uses(self, Cast cast):
+        """So that it gets the threads that it can serve, and reports its errors in the end."""
+        if cast is not None:
+            self.casts = (self.casts or ()) + (cast,)
+            self.is_serial |= cast.needs_gil
+        return cast
+
     cdef int plan(self, const Traversal* order, tuple operands, Cuts cuts) except -1:
         """Choose blocks that suit all these operands, and give them their buffers."""
         cdef Operand operand
-        cdef bint is_buffered = cuts == BY_SHAPE, needs_gil = False
+        cdef bint is_buffered = cuts == BY_SHAPE
         self.operands, self.total, self.uncast = operands, order.size, -1
         self.buffer_bytes = LARGE_BLOCK_BYTES if order.tile else buffer_for(self.width)
         for operand in operands:
@@ -89,7 +96,6 @@ cdef class BlockJob(Job):
             if operand.row and (not self.row or operand.row % self.row):
                 operand.is_staged = True
             is_buffered |= operand.is_staged
-            needs_gil = needs_gil or (operand.cast is not None and operand.cast.needs_gil)
         size = buffer_for(self.width) if cuts == BY_SHAPE else self.buffer_bytes
         length = size // self.width if is_buffered else long_block(self.width)
         self.length = max(1, min(length - length % 64 or length, order.size))
@@ -97,13 +103,14 @@ cdef class BlockJob(Job):
         self.grain = order.tile or grain_for(grain)
         for operand in operands:
             operand.settle(self)
-        self.grain = self.total if needs_gil else self.grain
         return 0
 
     cdef int run(self, Kernel kernel=NULL) except -1:
         Job.run(self, kernel)
         for operand in self.operands:
             (<Operand>operand).finish(self)
+        for cast in self.casts or ():
+            (<Cast>cast).report()
         return 0
 
 
@@ -166,18 +173,18 @@ cdef class Operand:
         """Once the job's blocks are chosen."""
         if self.is_staged:
             self.staging = job.reserve(job.length * self.width)
-        self.cast_in(job)
-        return 0
+        return self.cast_in(job)
 
-    cdef void cast_in(self, BlockJob job) noexcept:
-        if self.cast is not None:
+    cdef int cast_in(self, BlockJob job) except -1:
+        if job.uses(self.cast) is not None:
             self.uncast_bytes = job.buffer_bytes + CACHE_LINE
             job.uncast = job.reserve(self.uncast_bytes) if job.uncast < 0 else job.uncast
             self.uncast = job.uncast
+        return 0
 
     cdef int finish(self, BlockJob job) except -1:
         """Once the kernel has run."""
-        return 0 if self.cast is None else self.cast.report()
+        return 0
 
     cdef object view(self, BlockJob job, const Team* team, bint is_dense=False):
         """What a typed memoryview takes. If it `is_dense`, a constant shows its 64 copies."""
@@ -218,24 +225,21 @@ cdef class Operand:
         else:
             self.store(first, n, buffer(block, self.staging), block)
 
-    cdef bint copied_from(self, Operand source, Block* block) noexcept nogil:
-        """Whether a block can go from one to the other faster than by a kernel. If so, it does."""
+    cdef void copy_from(self, Operand source, Block* block) noexcept nogil:
+        """A whole block, through as few buffers as the two allow."""
         cdef Py_ssize_t first = block.first, n = block.n
-        cdef char* values = block.memory if self.is_staged else self.origin
-        cdef char* own = NULL if source.is_staged else source.origin + source.room(first, block)
-        values += self.room(first, block)
-        if not own and self.stride == self.width:
-            source.load(first, n, values, block)
-        elif own and self.is_staged and source.stride == self.width:
-            values = own
-        elif own and source.stride and not self.stride == source.stride == self.width:
-            to = Plane(values, 0, self.stride)
-            copy_plane(to, Plane(own, 0, source.stride), 1, n, self.width)
+        cdef char* own = view_start(self, block) + self.room(first, block)
+        cdef char* values = own
+        if source.is_staged and self.stride == self.width:
+            source.load(first, n, own, block)
         else:
-            return False
+            values = view_start(source, block) + source.read(first, n, block)
+        if values != own and not (self.is_staged and source.stride == self.width):
+            to = Plane(own, 0, self.stride)
+            copy_plane(to, Plane(values, 0, source.stride), 1, n, self.width)
+            values = own
         if self.is_staged:
             self.store(first, n, values, block)
-        return True
 
     cdef char* load(self, Py_ssize_t first, Py_ssize_t n, char* out, Block* block) noexcept nogil:
         if self.cast is None:

@@ -15,7 +15,6 @@ cdef struct Plane:
     Py_ssize_t down, across
 
 
-cdef void repeat(char* out, const char* value, Py_ssize_t width, Py_ssize_t size) noexcept nogil
 cdef bint copied_by_vectors(
     Plane out, Plane source, Py_ssize_t rows, Py_ssize_t columns, Py_ssize_t width
 ) noexcept nogil

@@ -1,9 +1,7 @@
 """The strided copy, in two dimensions."""
 
-from libc.string cimport memcpy
-
 from pxops._cpu._core cimport (
-    Run, bool8, complex128, element, float16, int32, int64, is_vector_width, width_index,
+    Run, bool8, complex128, element, float16, int32, int64, is_vector_width, repeat, width_index,
 )
 from pxops._cpu._team cimport PAGE_BYTES
 
@@ -34,6 +32,9 @@ cdef bint copied_by_vectors(
         kernels.copy_rows(
             Run(out.data, out.down), Run(source.data, source.down), columns * width, rows
         )
+    elif out.across == width and not source.across and columns * width >= PAGE_BYTES:
+        for row in range(rows):
+            repeat(moved(out, row, 0).data, moved(source, row, 0).data, width, columns * width)
     elif not is_vector_width(width):
         if columns < min(rows, 2 * FEW_COLUMNS):
             out, source, rows, columns = _transposed(out), _transposed(source), columns, rows
@@ -73,16 +74,6 @@ cdef void copy_plane(
         own, values = _transposed(moved(out, first, 0)), _transposed(moved(source, first, 0))
         _copy_rows(own, values, columns, min(rows - first, strip), width)
         first += strip
-
-
-cdef void repeat(char* out, const char* value, Py_ssize_t width, Py_ssize_t size) noexcept nogil:
-    """Fill `size` bytes, by doubling what is written while that stays in the cache."""
-    cdef Py_ssize_t done = width, period = width
-    memcpy(out, value, width)
-    while done < size:
-        memcpy(out + done, out, min(period, size - done))
-        done += period
-        period = done if done <= PAGE_BYTES else period
 
 
 cdef void _gather_rows(

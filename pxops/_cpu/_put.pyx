@@ -20,11 +20,13 @@ from pxops._cpu._core cimport (
     MEMBERS, bool8, complex64, complex128, element, float16, float32, float64, int32, int64,
     low_bits, lowest_bit, prefetch,
 )
-from pxops._cpu._offsets cimport MOST_LOCATED, Offsets, fold_picked_rows, offsets_into
+from pxops._cpu._offsets cimport (
+    MOST_LOCATED, UNCACHED_BYTES, Offsets, fold_picked_rows, offsets_into,
+)
 from pxops._cpu._operands cimport ANYWHERE, CONSTANT, STRIDED, BlockJob, Operand, exported
 from pxops._cpu._planes cimport Plane
 from pxops._cpu._team cimport Block, Kernel, Team, advance, end_turn, is_forced, next_turn
-from pxops._cpu._traversal cimport Traversal, in_c_order
+from pxops._cpu._traversal cimport MAX_ROW_BYTES, Traversal, in_c_order
 from pxops._rules._compiled cimport size_of
 
 cnp.import_array()
@@ -37,14 +39,12 @@ cdef dict OPERATIONS = {
 }
 
 cdef enum:
-    # In a smaller target a write costs less than finding its place, which every thread repeats.
-    UNCACHED_BYTES = 1 << 20
-    # There is a part for so many bytes of a row, and one more in a target beyond the cache.
+    # There is a part for so many bytes of a row. There is one more in a target beyond the cache,
+    # where a write costs more than finding its place, which every thread repeats.
     BYTES_FOR_A_PART = 64
-    MOST_PARTS = 16
+    MOST_WRITERS = 16
     # So much of a row is asked for ahead, and the hardware follows from there.
-    ASKED_BYTES = 256
-    MOST_ROW_BYTES = 256 << 10
+    WRITTEN_ROW_START = 256
 
 
 @cython.final
@@ -56,7 +56,7 @@ cdef class Put(BlockJob):
     cdef Operand values
     cdef Operation operation
     cdef Py_ssize_t places, elements, part_bytes, asked
-    cdef int[MOST_PARTS] errors
+    cdef int[MOST_WRITERS] errors
 
 
 cdef int _put(element* _kind, Put job, Team* team) except -1:
@@ -151,7 +151,7 @@ def put(ndarray target not None, tuple picks, ndarray values not None, shape, st
     cdef Put job = Put.__new__(Put)
     cdef Traversal order
     in_c_order(&order, shape)
-    most = MOST_ROW_BYTES // target.itemsize if target.descr == values.descr else 1
+    most = MAX_ROW_BYTES // target.itemsize if target.descr == values.descr else 1
     elements = fold_picked_rows(
         &order, picks, target, target if size_of(values) == 1 else values, most
     )
@@ -162,9 +162,9 @@ def put(ndarray target not None, tuple picks, ndarray values not None, shape, st
     job.operation, job.places = OPERATIONS[operation], order.size
     job.length, job.traffic = min(job.length, MOST_LOCATED), job.traffic + job.places * job.width
     width, reach = job.width, job.target.highest - job.target.lowest + 1
-    job.asked = min(width, ASKED_BYTES) if reach >= UNCACHED_BYTES else 0
+    job.asked = min(width, WRITTEN_ROW_START) if reach >= UNCACHED_BYTES else 0
     parts = 3 if is_forced else min(1 + (job.asked > 0) + width // BYTES_FOR_A_PART, get_limit())
-    job.total, job.grain = 1 if job.values.cast is not None else min(parts, MOST_PARTS), 1
+    job.total, job.grain = 1 if job.values.cast is not None else min(parts, MOST_WRITERS), 1
     job.part_bytes = (reach - 1) // job.total + 1
     # A row that is only moved goes in the widest pieces that make it up.
     job.sees(np.dtype(f"V{min(width & -width, 16)}") if job.operation == ASSIGN else target.descr)

@@ -10,7 +10,7 @@ cimport numpy as cnp
 from cpython.mem cimport PyMem_Free, PyMem_Malloc
 from cython.parallel cimport prange, threadid
 from libc.string cimport memcpy
-from numpy cimport ndarray, npy_intp
+from numpy cimport dtype as DType, ndarray, npy_intp
 
 cimport pxops._cpu._team as _team
 from pxops._cpu._casts cimport Cast, cast_between
@@ -39,7 +39,7 @@ cdef enum:
     WOVEN_BYTES = 24
     # Bands defeat the hardware's prefetching. From this size, asking for the next band is 1.3 to
     # 2.4 times as fast, as long as it has so few pieces that it fits in the cache.
-    UNCACHED_BYTES = 4 << 20
+    PREFETCHED_BYTES = 4 << 20
     PREFETCHED_PIECES = 128
     # Up to this size no job takes threads, so whole pieces are copied one after another.
     ONE_THREAD_BYTES = 128 << 10
@@ -65,8 +65,8 @@ cdef class Split(BlockJob):
     cdef bint interleaves
     # Whether they are dense and fill rows so short that several fit in a vector.
     cdef bint weaves
-    # The pieces' casts, and the buffer for what they give.
-    cdef list casts
+    # The cast from each other dtype, and the buffer for what those give.
+    cdef dict cast_from
     cdef Py_ssize_t converted
 
     def __dealloc__(self):
@@ -171,7 +171,7 @@ cdef inline bint _moved_by_vectors(
     Split job, Plane whole, Plane own, Py_ssize_t rows, Py_ssize_t n
 ) noexcept nogil:
     cdef Plane out = whole if job.joins else own, source = own if job.joins else whole
-    if rows == 1 and out.across == job.width == source.across:
+    if rows == 1 and out.across == job.width == source.across and n * job.width < PAGE_BYTES:
         return memcpy(out.data, source.data, n * job.width) != NULL
     return copied_by_vectors(out, source, rows, n, job.width)
 
@@ -242,7 +242,7 @@ cdef void _choose_steps(Split job) noexcept:
     job.interleaves &= kernels.interleave[0] != NULL
     if job.whole.down != row_bytes or end - job.pieces[0].start != job.columns:
         return
-    job.looks_ahead = job.rows * row_bytes >= UNCACHED_BYTES and job.count <= PREFETCHED_PIECES
+    job.looks_ahead = job.rows * row_bytes >= PREFETCHED_BYTES and job.count <= PREFETCHED_PIECES
     job.weaves = job.count <= PX_MAX_WOVEN and row_bytes <= kernels.strip_bytes
     if job.interleaves:
         job.weaves &= job.count == WOVEN_PIECES and kernels.strip_bytes > 16
@@ -260,10 +260,9 @@ cdef void _plan_bands(Split job) noexcept:
         job.band = max(1, job.band, min(<int>CACHE_LINE, PAGE_BYTES * job.count // row_bytes))
     if job.band > 1:
         job.grain = grain_for(job.band) * job.columns
-    for cast in job.casts:
+    for cast in job.casts or ():
         widest = max((<Cast>cast).source_width, job.width)
         job.buffer_bytes = max(job.buffer_bytes, buffer_for(widest))
-        job.grain = job.total if (<Cast>cast).needs_gil else job.grain
     job.uncast, job.converted = job.reserve(job.buffer_bytes), job.reserve(job.buffer_bytes)
 
 
@@ -299,7 +298,7 @@ cdef bint _as_plane(Plane* plane, ndarray array, const Traversal* order, int axi
 cdef int _move_alone(
     ndarray whole, int axis, Py_ssize_t start, ndarray piece, bint joins
 ) except -1:
-    """For a piece whose axes do not merge into a plane."""
+    """For a piece whose axes do not merge into a plane, or whose cast does not repay a plan."""
     cdef npy_intp[MAX_AXES] strides
     for own in range(piece.ndim):
         strides[own] = whole.strides[own + (piece.ndim < whole.ndim and own >= axis)]
@@ -308,10 +307,17 @@ cdef int _move_alone(
     return 0
 
 
+cdef void* _cast_for(Split job, DType source) except? NULL:
+    job.cast_from = job.cast_from or {}
+    if source not in job.cast_from:
+        job.cast_from[source] = job.uses(cast_between(source, job.dtype))
+    cast = job.cast_from[source]
+    return NULL if cast is None else <void*>cast
+
+
 cdef int _move_pieces(ndarray whole, int axis, tuple pieces, tuple shapes, bint joins) except -1:
     cdef Py_ssize_t inner = 1, start = 0, index, length
     cdef ndarray array
-    cdef Cast cast
     cdef Traversal order
     cdef Dims dims
     in_memory_order(&order, whole, whole)
@@ -323,92 +329,86 @@ cdef int _move_pieces(ndarray whole, int axis, tuple pieces, tuple shapes, bint 
         index -= 1
     cdef Split job = Split.__new__(Split)
     job.sees(whole.descr)
-    job.joins, job.columns, job.casts, job.operands = joins, inner * order.shape[index], [], ()
+    job.joins, job.columns, job.operands = joins, inner * order.shape[index], ()
     job.rows = order.size // job.columns
     job.pieces = <Piece*>PyMem_Malloc(len(pieces) * sizeof(Piece))
     if not job.pieces:
         raise MemoryError(f"cannot allocate the list of {len(pieces)} pieces")
-    cdef bint is_plane = _as_plane(&job.whole, whole, &order, axis)
+    cdef bint is_plane = _as_plane(&job.whole, whole, &order, axis), is_small = is_one_block(&order)
     for index in range(len(pieces)):
         array, piece = pieces[index], &job.pieces[job.count]
         read_dims(&dims, array if array is not None else shapes[index] if shapes else ())
         length = dims.lengths[axis] if dims.ndim == order.ndim else 1
         if array is None or not length:
             pass
+        elif is_small and array.descr is not job.dtype:
+            _move_alone(whole, axis, start, array, joins)
         elif is_plane and _as_plane(&piece.plane, array, &order, axis):
-            piece.start, piece.columns, piece.cast = start * inner, length * inner, NULL
-            if (cast := cast_between(array.descr, whole.descr)) is not None:
-                job.casts.append(cast)
-                piece.cast = <void*>cast
+            piece.start, piece.columns = start * inner, length * inner
+            piece.cast = NULL if array.descr is job.dtype else _cast_for(job, array.descr)
             job.count += 1
         else:
             _move_alone(whole, axis, start, array, joins)
         start += length
     _choose_steps(job)
-    if is_one_block(&order) and not job.casts and not (job.weaves and job.rows >= WOVEN_ROWS):
+    if is_small and not (job.weaves and job.rows >= WOVEN_ROWS):
         _move_at_once(job)
     elif job.count:
         _plan_bands(job)
         job.run(KERNELS[job.member])
-    for cast in job.casts:
-        cast.report()
     return 0
 
 
 cdef int _move_end_to_end(ndarray whole, tuple pieces, tuple shapes, bint joins) except -1:
-    """Between the elements of each piece, in C order, and successive stretches of a dense or 1-D
-    whole. Few bytes that need no cast go at once, since planning would double the time."""
+    """Between the elements of each piece, in C order, and successive stretches of a 1-D whole."""
     cdef npy_intp[MAX_AXES] strides
-    cdef Py_ssize_t width = cnp.PyArray_ITEMSIZE(whole), start = 0, step
-    cdef Py_ssize_t stride = whole.strides[0] if whole.ndim == 1 else width
-    cdef bint is_small = stride == width and size_of(whole) * width <= ONE_THREAD_BYTES
+    cdef Py_ssize_t start = 0, step
     cdef ndarray piece
-    for index in range(len(pieces)):
-        piece = pieces[index]
-        size = size_of(shapes[index]) if piece is None else size_of(piece)
-        if piece is None:
-            pass
-        elif is_small and _is_run(piece, whole):
-            own, place = cnp.PyArray_BYTES(piece), cnp.PyArray_BYTES(whole) + start
-            memcpy(place if joins else own, own if joins else place, size * width)
-        else:
-            step = stride
+    for index, piece in enumerate(pieces):
+        if piece is not None:
+            step = whole.strides[0]
             for axis in reversed(range(piece.ndim)):
                 strides[axis], step = step, step * piece.shape[axis]
             part = new_view(whole, piece.ndim, piece.shape, strides, start)
             copy(piece if joins else part, part if joins else piece)
-        start += size * stride
+        start += size_of(shapes[index] if piece is None else piece) * whole.strides[0]
     return 0
 
 
-cdef inline bint _is_run(ndarray piece, ndarray whole) noexcept:
-    return piece.descr is whole.descr and cnp.PyArray_IS_C_CONTIGUOUS(piece) and not _team.is_forced
-
-
-cdef bint _are_runs(ndarray whole, axis, tuple pieces) except -1:
-    """Whether they are to be moved end to end."""
-    if axis is None:
-        return True
-    if <int>axis or not cnp.PyArray_IS_C_CONTIGUOUS(whole):
+cdef bint _moved_as_runs(ndarray whole, tuple pieces, bint joins) except -1:
+    """Few bytes that lie end to end go at once, since planning would double the time."""
+    cdef char* place = cnp.PyArray_BYTES(whole)
+    cdef Py_ssize_t width = cnp.PyArray_ITEMSIZE(whole), size
+    cdef ndarray piece
+    if not _is_run(whole, whole) or size_of(whole) * width > ONE_THREAD_BYTES or _team.is_forced:
         return False
     for piece in pieces:
-        if piece is None or not _is_run(<ndarray?>piece, whole):
+        if piece is None or not _is_run(piece, whole):
             return False
-    return size_of(whole) * cnp.PyArray_ITEMSIZE(whole) <= ONE_THREAD_BYTES
+        own, size = cnp.PyArray_BYTES(piece), size_of(piece) * width
+        memcpy(place if joins else own, own if joins else place, size)
+        place += size
+    return True
+
+
+cdef inline bint _is_run(ndarray piece, ndarray whole) noexcept:
+    return piece.descr is whole.descr and cnp.PyArray_IS_C_CONTIGUOUS(piece)
+
+
+cdef int _exchange(ndarray whole, axis, tuple pieces, tuple shapes, bint joins) except -1:
+    if (axis is None or not <int>axis) and _moved_as_runs(whole, pieces, joins):
+        return 0
+    if axis is None:
+        return _move_end_to_end(whole, pieces, shapes, joins)
+    return _move_pieces(whole, axis, pieces, shapes, joins)
 
 
 def join(tuple pieces not None, axis, ndarray out not None, /):
-    if _are_runs(out, axis, pieces):
-        _move_end_to_end(out, pieces, None, True)
-    else:
-        _move_pieces(out, axis, pieces, None, True)
+    _exchange(out, axis, pieces, None, True)
 
 
 def split(ndarray source not None, axis, tuple outs not None, tuple shapes, /):
-    if _are_runs(source, axis, outs):
-        _move_end_to_end(source, outs, shapes, False)
-    else:
-        _move_pieces(source, axis, outs, shapes, False)
+    _exchange(source, axis, outs, shapes, False)
 
 
 def slices(ndarray array not None, int axis, /):

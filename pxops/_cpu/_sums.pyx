@@ -193,11 +193,8 @@ cdef class _Sums(Sums):
             self.tallies.running = job.reserve(results * self.tallies.width)
         if self.to_divisor is not None:
             self.divisors = job.reserve(results * sizeof(double))
-        job.grain = job.total if self.needs_gil() else job.grain
+        job.uses(self.rounding)
         return 0
-
-    cdef bint needs_gil(self) noexcept:
-        return self.rounding is not None and self.rounding.needs_gil
 
     cdef void begin_task(self, Task task, Block* block) noexcept nogil:
         taken_errors()
@@ -262,11 +259,9 @@ cdef class _Sums(Sums):
             merging = Merging.__new__(Merging)
             merging.sums, merging.memory_bytes = self, job.memory_bytes
             merging.total, merging.length = self.kept.size, TASK_RESULTS
-            merging.grain = merging.total if self.needs_gil() else grain_for(TASK_RESULTS)
+            merging.grain, merging.is_serial = grain_for(TASK_RESULTS), job.is_serial
             merging.traffic = (self.parts + 1.0) * self.values.part_bytes
             merging.run()
-        if self.rounding is not None:
-            self.rounding.report()
         return report_errors("reduce", NPY_FPE_OVERFLOW if self.overflows else 0)
 
 

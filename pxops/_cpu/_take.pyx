@@ -12,14 +12,14 @@ from numpy cimport ndarray
 
 from pxops._cpu._casts cimport Cast, cast_between
 from pxops._cpu._core cimport (
-    MEMBERS, bool8, complex64, complex128, element, float16, float32, float64, int32, int64,
-    prefetch, uint8,
+    MEMBERS, PX_ROW_START, bool8, complex64, complex128, element, float16, float32, float64, int32,
+    int64, prefetch, repeat, uint8, unlikely,
 )
 from pxops._cpu._offsets cimport (
-    MOST_LOCATED, Line, Located, Offsets, fold_picked_rows, offsets_into,
+    MOST_LOCATED, UNCACHED_BYTES, Line, Located, Offsets, fold_picked_rows, offsets_into,
 )
-from pxops._cpu._operands cimport ANYWHERE, STRIDED, BlockJob, Operand, exported
-from pxops._cpu._planes cimport Plane, repeat
+from pxops._cpu._operands cimport ANYWHERE, STRIDED, BlockJob, Operand, exported, view_start
+from pxops._cpu._planes cimport Plane
 from pxops._cpu._team cimport BLOCK_BYTES, CACHE_LINE, Block, Kernel, Team, buffer, next_turn
 from pxops._cpu._traversal cimport Part, Traversal, in_memory_order, parts_of, stride_along
 
@@ -29,12 +29,9 @@ cdef enum:
     # From this size the C library copies a row faster.
     COPIED_BYTES = 256
     # So many places are moved in one unrolled step.
-    BATCH = 8
+    UNROLLED = 8
     # Indices that repeat within so many places are located only once.
     SHORT_PERIOD = 256
-    # Rows are asked for ahead in a source of this size, and the hardware follows one this far in.
-    UNCACHED_BYTES = 1 << 20
-    ASKED_BYTES = 1024
 
 # The indices that are followed where they lie. A large unsigned one looks negative, and is located.
 ctypedef fused index:
@@ -148,30 +145,30 @@ cdef Py_ssize_t _move(
         ahead = 0
     # With strides that the compiler knows, a place in the cache takes half the time.
     if not last and not line.step and stride == width == out.strides[1]:
-        while done + BATCH <= line.n:
-            for k in range(BATCH if ahead and done + ahead + BATCH <= line.n else 0):
+        while done + UNROLLED <= line.n:
+            for k in range(UNROLLED if ahead and done + ahead + UNROLLED <= line.n else 0):
                 prefetch(<char*>table, <size_t>indices[done + ahead + k] * sizeof(element), 1)
-            for k in range(BATCH):
+            for k in range(UNROLLED):
                 place = unsteady[done + k]
-                if cython.unlikely(<size_t>place >= line.length):
+                if unlikely(<size_t>place >= line.length):
                     return done + k
                 taken[done + k] = table[place]
-            done += BATCH
+            done += UNROLLED
     if not ahead and last <= <Py_ssize_t>sizeof(element):
         for k in range(done, line.n):
             place = unsteady[k]
-            if cython.unlikely(<size_t>place >= line.length):
+            if unlikely(<size_t>place >= line.length):
                 return k
             out[o, start + k], out[o + last, start + k] = source[i, place], source[i + last, place]
             i += line.step
         return line.n
     for k in range(done, line.n):
         place = unsteady[k]
-        if cython.unlikely(<size_t>place >= line.length):
+        if unlikely(<size_t>place >= line.length):
             return k
         if ahead and k + ahead < line.n:
             later = <size_t>indices[k + ahead] * stride + (k + ahead) * line.step
-            prefetch(<char*>table, later, min(width, ASKED_BYTES))
+            prefetch(<char*>table, later, min(width, <Py_ssize_t>PX_ROW_START))
         if sizeof(element) == 16 and width >= COPIED_BYTES:
             memcpy(&out[o, start + k], &source[i, place], width)
         else:
@@ -185,9 +182,9 @@ cdef Py_ssize_t _move(
 cdef inline double _spread(const index* indices, Py_ssize_t n) noexcept nogil:
     """About how far one index lies from the next."""
     cdef double total = 0
-    for k in range(1, min(n, <Py_ssize_t>BATCH)):
+    for k in range(1, min(n, <Py_ssize_t>UNROLLED)):
         total += fabs(<double>indices[k] - <double>indices[k - 1])
-    return total / <int>BATCH
+    return total / <int>UNROLLED
 
 
 cdef Kernel[MEMBERS] KERNELS = [
@@ -201,8 +198,7 @@ cdef void _complete(
     Take job, Block* block, Py_ssize_t start, Py_ssize_t n, Located located
 ) noexcept nogil:
     """Cast these places of the block, and fill those that no index reached."""
-    cdef char* out = block.memory if job.out.is_staged else job.out.origin
-    out += job.out.room(block.first, block) + start * job.out.stride
+    out = view_start(job.out, block) + job.out.room(block.first, block) + start * job.out.stride
     if job.cast is not None:
         taken = buffer(block, job.taken.staging) + start * job.taken.width
         job.cast.convert(out, taken, n * job.elements, taken)
@@ -218,7 +214,7 @@ cdef Take _planned(
     cdef Take job = Take.__new__(Take)
     cdef Py_ssize_t width = cnp.PyArray_ITEMSIZE(source) * elements
     job.sees(out.descr, elements)
-    job.cast, job.elements = cast_between(source.descr, out.descr), elements
+    job.cast, job.elements = job.uses(cast_between(source.descr, out.descr)), elements
     job.source = offsets_into(job, source, picks, mode, order)
     job.fill = fill
     # Later periods are reached by the row of a view, which cannot be negative.
@@ -271,6 +267,4 @@ def take(ndarray source not None, tuple picks, ndarray out not None, str mode, n
         job = _planned(source, picks, out, mode, fill, &(<Part>part).order, elements)
         job.run(KERNELS[job.member])
         has_strays |= job.source.has_strays
-        if job.cast is not None:
-            job.cast.report()
     return not has_strays

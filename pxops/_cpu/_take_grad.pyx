@@ -31,8 +31,8 @@ cnp.import_array()
 
 cdef enum:
     # In totals: what fits the second level of cache, and a thread's share of the third.
-    CACHED = 32 << 10
-    SHARED = 1 << 20
+    CACHED_TOTALS = 32 << 10
+    SHARED_TOTALS = 1 << 20
     # Looking at an index costs about as much as adding or rounding so many numbers.
     LOOK = 8
     MOST_PARTS = 16
@@ -77,7 +77,7 @@ cdef int _take_grad(term* _kind, Scatter job, Team* team) except -1:
 
 cdef void _add(Scatter job, Block* block, const term[:, :] grad) noexcept nogil:
     cdef Py_ssize_t row = job.elements, columns = row * job.reals, width = 8 * job.reals
-    cdef Py_ssize_t ahead = 8 if row >= LONG_ROW else 32 if job.span > CACHED else 0
+    cdef Py_ssize_t ahead = 8 if row >= LONG_ROW else 32 if job.span > CACHED_TOTALS else 0
     cdef Py_ssize_t size = columns * sizeof(term), part, low, span, first, end, n, count, i, j, k
     cdef Py_ssize_t later, kind = <int>PX_F32 if term is float32 else <int>PX_F64
     cdef uint16_t[MOST_LOCATED] listed
@@ -174,7 +174,7 @@ cdef void _round(
 
 cdef Py_ssize_t _cut(Scatter job, const Traversal* order, ndarray source, tuple pick) except -1:
     """Choose the tasks, and return the number of parts."""
-    cdef Py_ssize_t length = 1, parts = 1, cached = 8 if is_forced else CACHED, work, cuts
+    cdef Py_ssize_t length = 1, parts = 1, cached = 8 if is_forced else CACHED_TOTALS, work, cuts
     job.slab, job.rows = job.size, order.size
     for index in range(order.ndim):
         length = order.shape[index]
@@ -183,7 +183,7 @@ cdef Py_ssize_t _cut(Scatter job, const Traversal* order, ndarray source, tuple 
             break
         job.slab, job.rows = job.slab // length, job.rows // length
     work = job.rows * job.elements + job.slab
-    if job.slab == job.size and work >= CACHED:
+    if job.slab == job.size and work >= CACHED_TOTALS:
         repeats = cnp.PyArray_SIZE(pick[0]) // job.size
         parts = max(1, min(<Py_ssize_t>MOST_PARTS, length, repeats // 4))
     if parts > 1:
@@ -192,7 +192,7 @@ cdef Py_ssize_t _cut(Scatter job, const Traversal* order, ndarray source, tuple 
         job.span = max(1, cached // work) * job.slab
     else:
         cuts = min(work // (LOOK * job.rows), max(4, job.slab // cached))
-        cuts = max(cuts, min(job.slab // SHARED, 4), 1 + (job.slab > 4 * cached))
+        cuts = max(cuts, min(job.slab // SHARED_TOTALS, 4), 1 + (job.slab > 4 * cached))
         job.span = ((job.slab // job.elements - 1) // cuts + 1) * job.elements
     job.spans = (job.size - 1) // job.span + 1
     return parts
@@ -210,7 +210,7 @@ def add_taken(
     totals = terms if terms.kind in b"im" else np.promote_types(terms, np.float64)
     job.sees(terms)
     in_c_order(&order, grad)
-    row = job.elements = fold_picked_rows(&order, picks, source, source, CACHED)
+    row = job.elements = fold_picked_rows(&order, picks, source, source, CACHED_TOTALS)
     job.size, job.reals = cnp.PyArray_SIZE(out), 2 if terms.kind == b"c" else 1
     parts = _cut(job, &order, source, picks[0])
     job.target = offsets_into(job, source, picks, mode, &order)
@@ -221,9 +221,9 @@ def add_taken(
     job.total, job.grain = parts * job.spans, 1
     job.traffic += 16.0 * (order.size * row + parts * job.size)
     describe(&job.out, out, NULL)
-    job.rounding = rounding_between(totals, out.descr)
+    job.rounding = job.uses(rounding_between(totals, out.descr))
     job.is_zero, job.has_times = is_zero and parts == 1, terms.kind == b"m"
-    if parts > 1 or job.span * job.reals > 8 * CACHED:
+    if parts > 1 or job.span * job.reals > 8 * CACHED_TOTALS:
         # NumPy's allocator gives huge pages.
         job.whole = np.empty((parts, job.size), totals)
     job.sums = job.reserve(0 if job.whole is not None else 8 * job.reals * job.span)

@@ -56,6 +56,8 @@ cdef class Job:
     # About the number of bytes moved, and those of each thread's buffers.
     cdef double traffic
     cdef Py_ssize_t memory_bytes
+    # Whether it has to stay on the calling thread.
+    cdef bint is_serial
 
     cdef Py_ssize_t reserve(self, Py_ssize_t size) noexcept
     cdef void work(self, Block* block) noexcept nogil

@@ -137,6 +137,7 @@ cdef class Job:
         if (
             (self.traffic < THREADED_BYTES and not is_forced)
             or self.total <= self.grain
+            or self.is_serial
             or px_stays_serial
             or _override == 1
             or not (is_forced or self.traffic >= NEW_THREADS_BYTES or px_owns_pool())

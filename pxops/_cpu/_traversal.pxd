@@ -6,6 +6,8 @@ from pxops._rules._compiled cimport MAX_AXES
 cdef enum:
     # Tiles cut two axes in two.
     MOST_AXES = MAX_AXES + 2
+    # Longer rows are cut into blocks like elements, so that a few of them still fill the threads.
+    MAX_ROW_BYTES = 256 << 10
 
 
 # The shape that a job runs over, with its axes from the slowest to the fastest. Its elements, in

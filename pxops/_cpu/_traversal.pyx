@@ -14,8 +14,6 @@ cdef enum:
     TILE_BYTES = 128 << 10
     # An operand needs runs of a few cache lines.
     RUN_BYTES = 256
-    # Longer rows are cut into blocks like elements, so that a few of them still fill the threads.
-    MAX_ROW_BYTES = 256 << 10
 
 
 cdef int in_c_order(Traversal* order, shaped) except -1:

@@ -1,7 +1,5 @@
 """`where`: each element from one of two arrays. Summed, it is also sums, means and gradients."""
 
-import numpy as np
-
 cimport cython
 cimport numpy as cnp
 from cython.parallel cimport prange, threadid
@@ -15,12 +13,12 @@ from pxops._cpu._core cimport (
 )
 from pxops._cpu._layout cimport Layout, describe, gather, is_dense
 from pxops._cpu._one_block cimport (
-    BLOCK_WORDS, deliver, dense_bits, dense_or_constant, dense_room, is_one_block,
+    BLOCK_WORDS, deliver, dense, dense_bits, dense_or_constant, dense_room, is_one_block,
 )
 from pxops._cpu._operands cimport (
     ANYWHERE, BY_SHAPE, CONSTANT, STRIDED, BlockJob, Operand, is_view_of, run_at,
 )
-from pxops._cpu._packing cimport pack, prepared
+from pxops._cpu._packing cimport prepared
 from pxops._cpu._selectors cimport Selector, selector_of
 from pxops._cpu._sums cimport Sums, sums_into, term_dtype
 from pxops._cpu._team cimport Block, Kernel, Team, is_resident, next_turn
@@ -33,12 +31,11 @@ cnp.import_array()
 # with a scalar no slower. They slow down compress and expand, and a new page is in cache anyway.
 cdef Py_ssize_t STREAMED_BYTES = 32 << 20
 
-cdef object EVERYWHERE = pack(np.ones((), bool))
-
 
 @cython.final
 @cython.no_gc
 cdef class Where(BlockJob):
+    # A copy of x has none.
     cdef Selector condition
     # `masked_fill` passes its array as `y`, so in place that is `out`.
     cdef Operand x, y, out
@@ -73,7 +70,7 @@ cdef void _choose(
     cdef element[2] sides
     while job.out.next_block(block):
         chosen = _chosen(job, block)
-        if chosen.words and _took_one_side(job, block, chosen):
+        if _took_one_side(job, block, chosen):
             continue
         first, n = block.first, block.n
         i, o = job.x.read(first, n, block, &chosen), job.out.room(first, block)
@@ -108,6 +105,8 @@ cdef Bits _chosen(Where job, Block* block) noexcept nogil:
 
     Their tail is then left for the next block.
     """
+    if job.condition is None:
+        return Bits(NULL, block.n, block.n)
     if job.reads_bytes and block.n >= 64:
         block.n -= block.n % 64
         return Bits(NULL, block.n, 1)
@@ -122,10 +121,14 @@ cdef Bits _chosen(Where job, Block* block) noexcept nogil:
 
 
 cdef bint _took_one_side(Where job, Block* block, Bits chosen) noexcept nogil:
-    """Copies or skips a block that is all x or all y, if that is shorter, and says whether."""
-    if chosen.count == block.n:
-        return job.skips_x or job.out.copied_from(job.x, block)
-    return not chosen.count and (job.skips_y or job.out.copied_from(job.y, block))
+    """Copies or skips a block that is all x or all y, and says whether."""
+    if 0 < chosen.count < block.n:
+        return False
+    if chosen.count and not job.skips_x:
+        job.out.copy_from(job.x, block)
+    elif not chosen.count and not job.skips_y:
+        job.out.copy_from(job.y, block)
+    return True
 
 
 cdef inline Py_ssize_t _by_vectors(
@@ -141,18 +144,19 @@ cdef inline Py_ssize_t _by_vectors(
 cdef Where _planned(condition, ndarray x, ndarray y, const Traversal* order, ndarray out):
     cdef Where job = Where.__new__(Where)
     job.sees(out.descr)
-    job.condition, job.out = selector_of(condition, order), job.operand(out, order, STRIDED)
+    job.condition = None if condition is None else selector_of(condition, order)
+    job.out = job.operand(out, order, STRIDED)
     job.x, job.skips_y = job.operand(x, order, STRIDED | CONSTANT), is_view_of(y, out)
     job.skips_x = is_view_of(x, out)
     job.y = job.out if job.skips_y else job.operand(y, order, STRIDED | CONSTANT)
     is_plain = _is_plain(job.x) and _is_plain(job.y) and _is_plain(job.out) and not job.skips_y
-    if is_plain and job.condition.bytes and is_vector_width(job.width):
+    if is_plain and condition is not None and job.condition.bytes and is_vector_width(job.width):
         job.reads_bytes = kernels.blend_by_bytes != NULL
     cdef Py_ssize_t size = order.size * job.width
     if size >= STREAMED_BYTES and kernels.stream and is_dense(&job.out.layout):
         is_new = not (job.skips_x or job.skips_y)
         job.out.streams = job.out.is_staged = is_new and is_resident(job.out.origin + size // 2)
-    job.plan(order, (job.condition, job.x, job.y, job.out), ANYWHERE)
+    job.plan(order, (job.condition, job.x, job.y, job.out)[condition is None :], ANYWHERE)
     return job
 
 
@@ -205,17 +209,16 @@ cdef bint _blended_at_once(
 
 def blend(condition, ndarray x, ndarray y, shape, ndarray out not None, /):
     cdef Traversal order
-    cdef Py_ssize_t size = size_of(shape)
-    if size != size_of(out):
+    if size_of(shape) != size_of(out):
         _sum(condition, x, y, shape, out, None, 1)
         return
     condition = bare(condition)
     in_memory_order(&order, shape, out)
     is_small = is_one_block(&order, cnp.PyArray_ITEMSIZE(out))
-    if not size or (is_small and _blended_at_once(condition, x, y, &order, out)):
+    if not order.size or (is_small and _blended_at_once(condition, x, y, &order, out)):
         return
     # With two inputs in one order, it is less work to transpose the result.
-    cdef bint follows_x = x is not None and y is not None and size_of(x) == size == size_of(y)
+    follows_x = x is not None and y is not None and size_of(x) == order.size == size_of(y)
     follows_x = follows_x and x.ndim == y.ndim > 1 and not memcmp(x.strides, y.strides, 8 * x.ndim)
     if follows_x:
         in_memory_order(&order, shape, x)
@@ -232,10 +235,16 @@ def total(condition, ndarray x not None, shape, ndarray out, counts=None, repeat
 def copy(ndarray source not None, ndarray out not None, /):
     cdef Traversal order
     cdef Layout layout
+    cdef Run values
     in_memory_order(&order, out, out)
-    is_small = is_one_block(&order, cnp.PyArray_ITEMSIZE(out))
-    if is_small and source.descr is out.descr and cnp.PyArray_ISONESEGMENT(out):
-        describe(&layout, source, &order)
-        gather(&layout, 0, order.size, cnp.PyArray_BYTES(out))
-    else:
-        blend(EVERYWHERE, source, None, out, out)
+    if is_one_block(&order, cnp.PyArray_ITEMSIZE(out)):
+        if source.descr is out.descr and cnp.PyArray_ISONESEGMENT(out):
+            describe(&layout, source, &order)
+            gather(&layout, 0, order.size, cnp.PyArray_BYTES(out))
+        else:
+            _source = dense(&values, source, out.descr, &order, order.size, NULL)
+            deliver(values, out, &order, order.size)
+        return
+    for part in parts_of(&order, (source,)) if order.size else ():
+        job = _planned(None, source, None, &(<Part>part).order, out)
+        job.run(KERNELS[job.member])

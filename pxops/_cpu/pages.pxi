@@ -9,7 +9,7 @@ cdef enum:
     HUGE_PAGE = 2 << 20
     # NumPy asks for huge pages from this size. Only the two ends of such an array have small ones.
     HUGE_ARRAY = 4 << 20
-    GRAIN = 64 << 10
+    MAPPED_AT_ONCE = 64 << 10
     # A small page takes as long to map as this many times its bytes take to copy.
     COST = 10
 
@@ -35,7 +35,7 @@ cdef bint is_resident(const char* place) noexcept:
 
 cdef int populate(char* data, Py_ssize_t size) except -1:
     # Memory that malloc reuses has its pages. What it adds comes at the end.
-    if is_resident(data + size - GRAIN):
+    if is_resident(data + size - MAPPED_AT_ONCE):
         return 0
     cdef Pages job = Pages.__new__(Pages)
     job.data, job.head, job.tail = data, size, size
@@ -43,7 +43,7 @@ cdef int populate(char* data, Py_ssize_t size) except -1:
         job.head = -<size_t>data % HUGE_PAGE
         job.tail = size - <size_t>(data + size) % HUGE_PAGE
     job.total = job.length = size + job.head - job.tail
-    job.grain, job.traffic = GRAIN, <double>job.total * <int>COST
+    job.grain, job.traffic = MAPPED_AT_ONCE, <double>job.total * <int>COST
     return job.run()
 
 

@@ -3,6 +3,8 @@ from typing import Any
 
 import numpy as np
 
+LONGEST_LIST: int
+
 class Declined(Exception): ...
 
 class Entry:

@@ -10,7 +10,7 @@ import numpy as np
 from pxops import _cpu
 from pxops._backend import Backend, DType, Shape
 from pxops._ops import Mask
-from pxops._patch._hooks import Declined, probe
+from pxops._patch._hooks import LONGEST_LIST, Declined, probe
 from pxops._rules import compact, has_gaps, has_kernel, view
 
 Array: TypeAlias = "np.ndarray[Any, Any]"
@@ -22,8 +22,6 @@ kernels: Backend = _cpu  # type: ignore[assignment]
 # NumPy has limits of its own on axes and indices, far beyond this.
 MOST_AXES = 32
 _NUMBERS = (bool, int, float, complex)
-# Converting a longer list takes most of the call, whoever does the rest.
-_LONGEST_LIST = 64
 # A value up to this size is cast once, and not again wherever it is broadcast.
 _CAST_ONCE_BYTES = 256 << 10
 # Beyond NumPy's public flags is the one that warns of a write to a broadcast result.
@@ -177,7 +175,7 @@ def _items(value: Any, depth: int = 0) -> Iterator[Any]:
     if type(value) not in (list, tuple):
         yield value
         return
-    require(len(value) <= _LONGEST_LIST >> depth * 2, "long list")
+    require(len(value) <= LONGEST_LIST >> depth * 2, "long list")
     for item in value:
         yield from _items(item, depth + 1)
 

@@ -73,9 +73,10 @@ cdef double ALONE = 1.2
 cdef double CONVERTED = 0.25
 # For each element of an array that `take` first copies into C order.
 cdef double COPIED = 0.7
-cdef Py_ssize_t UNCACHED_BYTES = 24 << 20
+cdef Py_ssize_t DISTANT_PICKS_BYTES = 24 << 20
 # Converting a longer list takes most of the call, whoever does the rest.
-cdef Py_ssize_t LONGEST_LIST = 64
+cdef Py_ssize_t MOST_LISTED = 64
+LONGEST_LIST = MOST_LISTED
 
 # An awkward operand costs as if this share more were selected.
 cdef double AWKWARD_SHARE = 0.125
@@ -237,7 +238,7 @@ cdef inline Py_ssize_t _count_of(PyObject* indices) noexcept:
     cdef Array* own = <Array*>indices
     if PyList_CheckExact(indices):
         count = PySequence_Fast_GET_SIZE(indices)
-        return count * (count <= LONGEST_LIST)
+        return count * (count <= MOST_LISTED)
     if PyArray_Check(indices) and cnp.NPY_BYTE <= PyArray_TYPE(own) <= cnp.NPY_ULONGLONG:
         return _elements(own) if PyArray_NDIM(own) else 0
     return 0
@@ -287,7 +288,7 @@ cdef Py_ssize_t _saving_by(
         if value and _size(value) > 1:
             job.is_strided |= _size(value) not in (job.row, size)
             job.is_strided |= _awkwardness(value, job.array, True) > 0
-    if _size(<PyObject*>job.array) * width >= UNCACHED_BYTES:
+    if _size(<PyObject*>job.array) * width >= DISTANT_PICKS_BYTES:
         saving += rates.uncached * (size if job.is_strided else job.places)
     saving += size * (rates.element + width * rates.byte + job.is_strided * rates.strided)
     if saving >= FIXED_COST and job.row == 1 and get_limit() == 1:

@@ -32,7 +32,6 @@ cdef extern from "Python.h":
     bint PyObject_TypeCheck(PyObject*, Type*)
     bint PyLong_CheckExact(PyObject*)
     long PyLong_AsLong(PyObject*)
-    long PyLong_AsLongAndOverflow(PyObject*, int*)
     PyObject* PyTuple_GET_ITEM(PyObject*, Py_ssize_t)
     bint PyFloat_CheckExact(PyObject*)
     bint PyList_CheckExact(PyObject*)

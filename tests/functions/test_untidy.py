@@ -84,6 +84,15 @@ def test_mixed_dtypes(first, rng):
     verify(calls)
 
 
+@pytest.mark.parametrize("source", "?bhiqBHIQfdFD")
+def test_every_safe_cast_has_numpys_bits(source, rng):
+    x = cases.laid_out(cases.noise(rng, (1001,), source), "unaligned", rng)
+    targets = [target for target in "bhiqBHIQefdFD" if np.can_cast(source, target)]
+    # NumPy reports a signalling NaN.
+    with np.errstate(invalid="ignore"):
+        verify([call("concatenate", [x, x[:5]], dtype=target) for target in targets])
+
+
 @pytest.mark.parametrize("pair", [("S2", "S5"), ("U2", "U3"), ("M8[s]", "M8[ms]"), ("U3", "i4")])
 def test_casts_that_need_the_interpreter(pair, rng):
     x, y = (rng.integers(0, 99, 30_000).astype(dtype) for dtype in pair)
@@ -113,6 +122,17 @@ def test_a_cast_that_fails_writes_nothing():
     with pytest.raises(UnicodeDecodeError):
         px.where(True, source, out, out=out)
     assert (out == "z").all()
+
+
+@pytest.mark.parametrize("size", [3, 200_000])
+def test_a_source_that_overflows_raises_before_the_write_unless_it_is_surplus(size):
+    out, source = np.zeros(size, "f4"), np.ones(size + 1)
+    source[size - 1] = 1e300
+    with np.errstate(over="raise"):
+        with pytest.raises(FloatingPointError):
+            px.masked_scatter(out, True, source, out=out)
+        assert not out.any()
+        assert px.masked_scatter(out, True, np.roll(source, 1), out=out).all()
 
 
 @pytest.mark.parametrize("path", DEFAULT_AND_FORCED)
