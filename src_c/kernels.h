@@ -123,7 +123,8 @@ typedef struct {
                     size_t rows, size_t n);
 
     /* Safe casts of n numbers. For each target (int16, int32, int64, float, double and their two
-     * complex types) the sources are int8 to int64, uint8 to uint64, float, double and bool. */
+     * complex types) the sources are int8 to int64, uint8 to uint64, float, double and bool.
+     * `out` may be exactly `source`. */
     void (*widen[7 * 11])(char *out, const char *source, size_t n);
 
     /* Reverses each `unit` of 2, 4 or 8 bytes. `out` may be exactly `source`. */

@@ -55,9 +55,8 @@ static void overlay(px_run out, px_bits chosen, side source, px_run background, 
 static ptrdiff_t blend(px_run out, px_bits chosen, px_run x, px_run y, size_t width,
                        bool leaves_rest) {
     const bool are_dense = is_dense(out, width) && is_dense_or_constant(y, width);
-    const bool visits =
-        out.data == y.data || !px_is_vector_width(width) ||
-        (are_dense && chosen.count && px_is_sparse(chosen.count, chosen.n) && out.data != x.data);
+    const bool visits = out.data == y.data || !px_is_vector_width(width) ||
+                        (are_dense && px_is_sparse(chosen.count, chosen.n) && out.data != x.data);
     if (HAS_VECTORS && !visits && are_dense && is_dense_or_constant(x, width)) {
         chosen = for_vectors(chosen, leaves_rest);
         BY_VECTORS(blend_words, out.data, chosen, x, y);

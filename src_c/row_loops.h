@@ -9,7 +9,7 @@
 #define WIDE_ROW 48
 
 /* From a little over this size glibc copies by `rep movsb`. On Zen 3 that takes five times as long
- * if the target lies just behind the source, within a page, as arrays from malloc often do. */
+ * if the target lies 1 to 31 bytes above the source modulo 4096, as malloc often has it. */
 #define VECTOR_COPY 2048
 
 PX_INLINE void copy_row(char *out, const char *source, size_t bytes, size_t part) {

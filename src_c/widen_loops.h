@@ -1,7 +1,7 @@
 /* Promoting numbers. NumPy's own loops can only write to a buffer, which costs another pass. */
 
 #define DEFINE_WIDEN(from, Source, read, to, Target, parts)                                        \
-    static void widen_##from##_##to(char *restrict out, const char *restrict source, size_t n) {   \
+    static void widen_##from##_##to(char *out, const char *source, size_t n) {                     \
         for (size_t i = 0; sizeof(Source) <= sizeof(Target) && i < n; i++) {                       \
             Source own;                                                                            \
             memcpy(&own, source + i * sizeof own, sizeof own);                                     \

@@ -1,8 +1,8 @@
 """Reading a block in another dtype, and the floating-point errors that a job meets.
 
-Promotions, and changes of byte order, are steps of the C core. NumPy's loops do the rest, and are
-public only inside its buffered iterator. Ours range over an array that spans the whole address
-space, so that one serves any dense block, and is kept for later calls.
+The usual promotions, and changes of byte order, are steps of the C core. NumPy's loops do the rest,
+and are public only inside its buffered iterator. Ours range over an array that spans the whole
+address space, so that one serves any dense block, and is kept for later calls.
 """
 
 from functools import lru_cache
@@ -15,12 +15,10 @@ from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
 from libc.string cimport memcpy, memmove, memset
 from numpy cimport ndarray, npy_intp, npy_uint32
 
-from pxops._cpu._core cimport float64, kernels, uint16, uint32, uint64, width_index
+from pxops._cpu._core cimport float64, kernels, uint16, uint32, uint64
 from pxops._cpu._layout cimport dense_at, gather
 from pxops._cpu._team cimport BLOCK_BYTES, exchange, fetch_or
-from pxops._rules._compiled cimport (
-    BFLOAT, BOOL, COMPLEX, FLOAT, HALF, SIGNED, UNSIGNED, Kind, kind_of, native,
-)
+from pxops._rules._compiled cimport BFLOAT, FLOAT, HALF, OPAQUE, kind_of, native
 
 cnp.import_array()
 cnp.import_umath()
@@ -64,8 +62,14 @@ cdef extern from "<fenv.h>" nogil:
 
 cdef enum:
     IDLE_ITERATORS = 32
-    # Of `kernels.widen`.
-    SOURCES = 11
+
+# The order of `kernels.widen`, by kind and width.
+cdef dict WIDEN_TARGETS = _numbered("i2 i4 i8 f4 f8 c8 c16")
+cdef dict WIDEN_SOURCES = _numbered("i1 i2 i4 i8 u1 u2 u4 u8 f4 f8 b1")
+
+
+cdef dict _numbered(str codes):
+    return {(ord(code[0]), int(code[1:])): place for place, code in enumerate(codes.split())}
 
 
 cdef int taken_errors() noexcept nogil:
@@ -306,24 +310,19 @@ cdef Cast cast_between(DType source, DType dtype):
 
 
 cdef Widened _widened(DType source, DType dtype):
-    """None unless the C core has that cast."""
-    cdef int parts = 2 if kind_of(source) == COMPLEX else 1
-    own, wide = _source_index(kind_of(source), source.itemsize // parts), kind_of(dtype)
-    if own < 0 or wide not in (SIGNED, FLOAT, COMPLEX) or dtype.itemsize == 1:
-        return None
-    if not cnp.PyArray_CanCastSafely(source.type_num, dtype.type_num):
+    """None unless the C core has that cast. A complex number counts as two real ones."""
+    cdef int parts = 2 if source.kind == b"c" else 1
+    own = _place_in(WIDEN_SOURCES, b"f" if parts == 2 else source.kind, source, parts)
+    wide = _place_in(WIDEN_TARGETS, b"f" if parts == 2 else dtype.kind, dtype, parts)
+    if own < 0 or wide < 0 or not cnp.PyArray_CanCastSafely(source.type_num, dtype.type_num):
         return None
     cdef Widened cast = Widened.__new__(Widened)
-    cdef int target = width_index(dtype.itemsize // parts)
-    target += -1 if wide == SIGNED else 2 if wide == COMPLEX and parts == 1 else 1
-    cast.pair, cast.parts = SOURCES * target + own, parts
+    cast.pair, cast.parts = len(WIDEN_SOURCES) * wide + own, parts
     return cast
 
 
-cdef int _source_index(Kind kind, size_t width) noexcept:
-    if kind == SIGNED or kind == UNSIGNED:
-        return width_index(width) + 4 * (kind == UNSIGNED)
-    return width_index(width) + 6 if kind in (FLOAT, COMPLEX) else 10 if kind == BOOL else -1
+cdef Py_ssize_t _place_in(dict places, char kind, DType dtype, int parts) except -2:
+    return -1 if kind_of(dtype) == OPAQUE else places.get((kind, dtype.itemsize // parts), -1)
 
 
 cdef NumPyCast _by_numpy(DType source, DType dtype):

@@ -97,7 +97,7 @@ cdef bint _moved_singly(
         left[axis] = axes[axis].length - 1 - first // axes[axis].inner % axes[axis].length
     cdef char* own = layout.data + offset_of(layout, first)
     for k in range(n):
-        _exchange(own, block + k * width, width, scatters)
+        _move_one(own, block + k * width, width, scatters)
         axis = last
         while axis and not left[axis]:
             left[axis] = axes[axis].length - 1
@@ -106,7 +106,7 @@ cdef bint _moved_singly(
     return True
 
 
-cdef inline void _exchange(char* own, char* value, Py_ssize_t width, bint scatters) noexcept nogil:
+cdef inline void _move_one(char* own, char* value, Py_ssize_t width, bint scatters) noexcept nogil:
     """Of a size that the compiler knows, a copy is no call."""
     out, source = own if scatters else value, value if scatters else own
     if width == 8:
@@ -144,7 +144,7 @@ cdef void move_selected(
             if at >= row_end:
                 row_end = at + last.length - (first + at) % last.length
                 row = offset_of(layout, first + at) - at * last.stride
-            _exchange(layout.data + (row + at * last.stride), block + at * width, width, scatters)
+            _move_one(layout.data + (row + at * last.stride), block + at * width, width, scatters)
 
 
 # A part of a walk: `length` steps along `axis`, and all of each later axis.

@@ -90,10 +90,9 @@ cdef Kernel[MEMBERS] KERNELS = [
 
 cdef Expand _planned(
     HostMask mask, ndarray source, ndarray background, const Traversal* whole,
-    const Traversal* part, Py_ssize_t row_size, ndarray out,
+    const Traversal* part, Py_ssize_t row_size, ndarray out, bint is_sum,
 ):
     cdef Expand job = Expand.__new__(Expand)
-    cdef bint is_sum = whole.size * row_size != size_of(out)
     job.sees(term_dtype(source.descr, out.descr) if is_sum else out.descr, row_size)
     job.selection = selection_of(mask, whole, part, size_of(source) // row_size)
     job.source = job.operand(source, NULL, STRIDED)
@@ -163,5 +162,6 @@ def expand(
         row_size = _fold_rows(&order, mask, source, background, out)
     is_tiled = not (is_sum or is_in_place or row_size > 1)
     for part in parts_of(&order, (out, background) if is_tiled else ()):
-        job = _planned(mask, source, background, &order, &(<Part>part).order, row_size, out)
+        tiles = &(<Part>part).order
+        job = _planned(mask, source, background, &order, tiles, row_size, out, is_sum)
         job.run(KERNELS[job.member])

@@ -40,7 +40,7 @@ cdef class BlockJob(Job):
 
     cdef void sees(self, DType dtype, Py_ssize_t row_size=*) noexcept
     cdef Operand operand(self, ndarray array, const Traversal* order, int takes)
-    cdef Cast uses(self, Cast cast)
+    cdef Cast adopted(self, Cast cast)
     cdef int plan(self, const Traversal* order, tuple operands, Cuts cuts) except -1
 
 
@@ -61,7 +61,7 @@ cdef class Operand:
 
     cdef int lay_out(self, DType source, DType dtype, int takes) except -1
     cdef int settle(self, BlockJob job) except -1
-    cdef int cast_in(self, BlockJob job) except -1
+    cdef int reserve_for_cast(self, BlockJob job) except -1
     cdef int finish(self, BlockJob job) except -1
     cdef object view(self, BlockJob job, const Team* team, bint is_dense=*)
 

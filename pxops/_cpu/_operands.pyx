@@ -72,7 +72,7 @@ cdef class BlockJob(Job):
             return _constant(own, own.layout.data, width)
         return own
 
-    cdef Cast uses(self, Cast cast):
+    cdef Cast adopted(self, Cast cast):
         """So that it gets the threads that it can serve, and reports its errors in the end."""
         if cast is not None:
             self.casts = (self.casts or ()) + (cast,)
@@ -107,7 +107,7 @@ cdef class BlockJob(Job):
 
     cdef int run(self, Kernel kernel=NULL) except -1:
         Job.run(self, kernel)
-        for operand in self.operands:
+        for operand in self.operands or ():
             (<Operand>operand).finish(self)
         for cast in self.casts or ():
             (<Cast>cast).report()
@@ -173,10 +173,10 @@ cdef class Operand:
         """Once the job's blocks are chosen."""
         if self.is_staged:
             self.staging = job.reserve(job.length * self.width)
-        return self.cast_in(job)
+        return self.reserve_for_cast(job)
 
-    cdef int cast_in(self, BlockJob job) except -1:
-        if job.uses(self.cast) is not None:
+    cdef int reserve_for_cast(self, BlockJob job) except -1:
+        if job.adopted(self.cast) is not None:
             self.uncast_bytes = job.buffer_bytes + CACHE_LINE
             job.uncast = job.reserve(self.uncast_bytes) if job.uncast < 0 else job.uncast
             self.uncast = job.uncast

@@ -77,7 +77,7 @@ cdef class ArraySelector(Selector):
             part = job.buffer_bytes // self.width
             self.part = min(part - part % 64 or part, job.length)
             self.staging = job.reserve(self.part * self.width)
-        self.cast_in(job)
+        self.reserve_for_cast(job)
         return Selector.settle(self, job)
 
     cdef const uint64_t* words_of(self, Block* block, uint64_t* wanted=NULL) noexcept nogil:

@@ -310,7 +310,7 @@ cdef int _move_alone(
 cdef void* _cast_for(Split job, DType source) except? NULL:
     job.cast_from = job.cast_from or {}
     if source not in job.cast_from:
-        job.cast_from[source] = job.uses(cast_between(source, job.dtype))
+        job.cast_from[source] = job.adopted(cast_between(source, job.dtype))
     cast = job.cast_from[source]
     return NULL if cast is None else <void*>cast
 
@@ -329,7 +329,7 @@ cdef int _move_pieces(ndarray whole, int axis, tuple pieces, tuple shapes, bint 
         index -= 1
     cdef Split job = Split.__new__(Split)
     job.sees(whole.descr)
-    job.joins, job.columns, job.operands = joins, inner * order.shape[index], ()
+    job.joins, job.columns = joins, inner * order.shape[index]
     job.rows = order.size // job.columns
     job.pieces = <Piece*>PyMem_Malloc(len(pieces) * sizeof(Piece))
     if not job.pieces:
@@ -395,7 +395,7 @@ cdef inline bint _is_run(ndarray piece, ndarray whole) noexcept:
     return piece.descr is whole.descr and cnp.PyArray_IS_C_CONTIGUOUS(piece)
 
 
-cdef int _exchange(ndarray whole, axis, tuple pieces, tuple shapes, bint joins) except -1:
+cdef int _join_or_split(ndarray whole, axis, tuple pieces, tuple shapes, bint joins) except -1:
     if (axis is None or not <int>axis) and _moved_as_runs(whole, pieces, joins):
         return 0
     if axis is None:
@@ -404,11 +404,11 @@ cdef int _exchange(ndarray whole, axis, tuple pieces, tuple shapes, bint joins) 
 
 
 def join(tuple pieces not None, axis, ndarray out not None, /):
-    _exchange(out, axis, pieces, None, True)
+    _join_or_split(out, axis, pieces, None, True)
 
 
 def split(ndarray source not None, axis, tuple outs not None, tuple shapes, /):
-    _exchange(source, axis, outs, shapes, False)
+    _join_or_split(source, axis, outs, shapes, False)
 
 
 def slices(ndarray array not None, int axis, /):

@@ -193,7 +193,7 @@ cdef class _Sums(Sums):
             self.tallies.running = job.reserve(results * self.tallies.width)
         if self.to_divisor is not None:
             self.divisors = job.reserve(results * sizeof(double))
-        job.uses(self.rounding)
+        job.adopted(self.rounding)
         return 0
 
     cdef void begin_task(self, Task task, Block* block) noexcept nogil:

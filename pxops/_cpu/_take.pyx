@@ -214,7 +214,7 @@ cdef Take _planned(
     cdef Take job = Take.__new__(Take)
     cdef Py_ssize_t width = cnp.PyArray_ITEMSIZE(source) * elements
     job.sees(out.descr, elements)
-    job.cast, job.elements = job.uses(cast_between(source.descr, out.descr)), elements
+    job.cast, job.elements = job.adopted(cast_between(source.descr, out.descr)), elements
     job.source = offsets_into(job, source, picks, mode, order)
     job.fill = fill
     # Later periods are reached by the row of a view, which cannot be negative.

@@ -215,13 +215,13 @@ def add_taken(
     parts = _cut(job, &order, source, picks[0])
     job.target = offsets_into(job, source, picks, mode, &order)
     job.grad = job.operand(grad, NULL, LISTED | (STRIDED if row == 1 else 0))
-    job.operands, job.buffer_bytes, job.uncast = (job.grad,), BLOCK_BYTES, -1
+    job.buffer_bytes, job.uncast = BLOCK_BYTES, -1
     job.length = row if row >= LONG_ROW else row * MOST_LOCATED
     job.grad.settle(job)
     job.total, job.grain = parts * job.spans, 1
     job.traffic += 16.0 * (order.size * row + parts * job.size)
     describe(&job.out, out, NULL)
-    job.rounding = job.uses(rounding_between(totals, out.descr))
+    job.rounding = job.adopted(rounding_between(totals, out.descr))
     job.is_zero, job.has_times = is_zero and parts == 1, terms.kind == b"m"
     if parts > 1 or job.span * job.reals > 8 * CACHED_TOTALS:
         # NumPy's allocator gives huge pages.

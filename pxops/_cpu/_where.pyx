@@ -35,7 +35,7 @@ cdef Py_ssize_t STREAMED_BYTES = 32 << 20
 @cython.final
 @cython.no_gc
 cdef class Where(BlockJob):
-    # A copy of x has none.
+    # None in `copy`, which takes x everywhere.
     cdef Selector condition
     # `masked_fill` passes its array as `y`, so in place that is `out`.
     cdef Operand x, y, out
@@ -74,7 +74,7 @@ cdef void _choose(
             continue
         first, n = block.first, block.n
         i, o = job.x.read(first, n, block, &chosen), job.out.room(first, block)
-        j = o if is_in_place else job.y.read(first, n if chosen.count < n else 0, block)
+        j = o if is_in_place else job.y.read(first, n, block)
         done = _by_vectors(job, block, run_at(out, o, 0), chosen, run_at(x, i, 0), run_at(y, j, 0))
         for start in range(done, n, 64):
             word, end = chosen.words[start >> 6], min(start + 64, n)
@@ -101,10 +101,8 @@ cdef Kernel[MEMBERS] KERNELS = [
 
 
 cdef Bits _chosen(Where job, Block* block) noexcept nogil:
-    """If the C core reads the bytes, there are no words, and it counts as neither none nor all.
-
-    Their tail is then left for the next block.
-    """
+    """The block's bits. If the C core reads the bytes, the block shrinks to whole words, and
+    there are no words and a count of 1, which stands for neither none nor all."""
     if job.condition is None:
         return Bits(NULL, block.n, block.n)
     if job.reads_bytes and block.n >= 64:

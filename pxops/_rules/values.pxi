@@ -215,11 +215,14 @@ cpdef source_of(CallBase call, source, DType dtype):
 
 
 def scattered(CallBase call, source, DType dtype, PackedMask bits, shaped, /):
-    """As `source_of`, with enough for `bits` to select, and no error left for the cast to raise."""
+    """As `source_of`, with enough for `bits` to select. `np.errstate` raises here or never."""
     source = source_of(call, source, dtype)
     require_enough(call, source, bits, shaped)
-    if _may_overflow(source, dtype):
+    if _dtype_of(source) is dtype:
+        pass
+    elif _may_overflow(source, dtype):
         _require_fitting(call, "source", source, dtype, selected(bits, shaped))
-    elif _dtype_of(source) is not dtype and call.is_on_host and "raise" in np.geterr().values():
-        return cast(source.reshape(-1)[: selected(bits, shaped)], dtype)
+    elif call.is_on_host and not cnp.PyArray_CanCastTo(_dtype_of(source), dtype):
+        if "raise" in np.geterr().values():
+            return cast(source.flat[: selected(bits, shaped)], dtype)
     return source
