@@ -73,11 +73,6 @@ cdef extern from "kernels.h" nogil:
     uint64_t word_at "px_word_at"(const uint64_t* bits, size_t first, size_t n)
 
 
-# Cython's own macro. It has `cython.unlikely` only from 3.2.
-cdef extern from * nogil:
-    bint unlikely(bint)
-
-
 cdef extern from "elements.h" nogil:
     ctypedef unsigned char bool8 "px_u8"
     # C has no half type, and these loops only move it.

@@ -11,7 +11,7 @@ from numpy cimport dtype as DType
 
 from pxops._cpu._casts cimport Cast, cast_between
 from pxops._cpu._core cimport (
-    int8, int16, int32, int64, uint8, uint16, uint32, uint64, unlikely, width_index,
+    int8, int16, int32, int64, uint8, uint16, uint32, uint64, width_index,
 )
 from pxops._cpu._layout cimport Axis, dense_at, describe, gather, last_axis, offset_of, walk
 from pxops._cpu._planes cimport Plane
@@ -67,7 +67,7 @@ cdef void _step(integer* indices, Pick pick, Py_ssize_t n, Located* located) noe
         while k + 8 <= n and not adds:
             for ahead in range(8):
                 place = unsteady[k + ahead]
-                if unlikely(place >= length):
+                if cython.unlikely(place >= length):
                     break
                 offsets[k + ahead] = <Py_ssize_t>place * stride
             else:
@@ -77,7 +77,7 @@ cdef void _step(integer* indices, Pick pick, Py_ssize_t n, Located* located) noe
         for k in range(k, min(k + 64, n)):
             index = unsteady[k]
             place = index
-            if unlikely(place >= length):
+            if cython.unlikely(place >= length):
                 place = _brought_inside(place, index < 0, length, pick.mode)
                 if place >= length:
                     located.strays[located.stray_count], place = k, 0

@@ -13,7 +13,7 @@ from numpy cimport ndarray
 from pxops._cpu._casts cimport Cast, cast_between
 from pxops._cpu._core cimport (
     MEMBERS, PX_ROW_START, bool8, complex64, complex128, element, float16, float32, float64, int32,
-    int64, prefetch, repeat, uint8, unlikely,
+    int64, prefetch, repeat, uint8,
 )
 from pxops._cpu._offsets cimport (
     MOST_LOCATED, UNCACHED_BYTES, Line, Located, Offsets, fold_picked_rows, offsets_into,
@@ -150,21 +150,21 @@ cdef Py_ssize_t _move(
                 prefetch(<char*>table, <size_t>indices[done + ahead + k] * sizeof(element), 1)
             for k in range(UNROLLED):
                 place = unsteady[done + k]
-                if unlikely(<size_t>place >= line.length):
+                if cython.unlikely(<size_t>place >= line.length):
                     return done + k
                 taken[done + k] = table[place]
             done += UNROLLED
     if not ahead and last <= <Py_ssize_t>sizeof(element):
         for k in range(done, line.n):
             place = unsteady[k]
-            if unlikely(<size_t>place >= line.length):
+            if cython.unlikely(<size_t>place >= line.length):
                 return k
             out[o, start + k], out[o + last, start + k] = source[i, place], source[i + last, place]
             i += line.step
         return line.n
     for k in range(done, line.n):
         place = unsteady[k]
-        if unlikely(<size_t>place >= line.length):
+        if cython.unlikely(<size_t>place >= line.length):
             return k
         if ahead and k + ahead < line.n:
             later = <size_t>indices[k + ahead] * stride + (k + ahead) * line.step
