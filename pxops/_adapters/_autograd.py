@@ -29,7 +29,7 @@ def run(operation: Operation, arguments: list[Any]) -> Any:
     if operation.transpose is None or not any(map(isbox, data)):
         return operation.dispatch(*plain)
     linear = Linear(operation, plain, data)
-    return linear.whole(_applied(linear, kept(operation, plain), *data))
+    return linear.whole(_applied(linear, kept(operation, operation.selector_of(plain)), *data))
 
 
 @primitive

@@ -105,7 +105,7 @@ def _axes(operation: Operation, named: dict[str, Any], place: int, ndim: int) ->
 
 def _is_leading(operation: Operation) -> bool:
     """Whether its mask covers the first axes of the data, and not the last."""
-    return operation.name in ("Mask.compress", "Mask.decompress")
+    return operation.mask_at == 0 and bool(operation.counted) and "axis" not in operation.names
 
 
 def _require_equal(subject: str, kind: str, axis: int, a: Any, b: Any) -> None:

@@ -28,12 +28,12 @@ def keep_shapes(operation: Operation, arguments: list[Any], array_type: type) ->
         arguments[place] = like if is_many else like[0]
 
 
-def kept(operation: Operation, arguments: Sequence[Any]) -> Any:
+def kept(operation: Operation, given: Any) -> Any:
     """For the backward pass: the mask packed, or the indices, and safe from later writes."""
-    given = None if operation.selector_at is None else arguments[operation.selector_at]
-    if operation.mask_at is None:
+    if operation.mask_at is None or isinstance(given, MaskBase):
         return deepcopy(given)
-    return given if isinstance(given, MaskBase) else Mask(given)
+    # A scalar may join arrays on a GPU, and a host Mask may not.
+    return mask if (mask := Mask(given)).shape else np.asarray(mask)
 
 
 class Linear:

@@ -219,7 +219,7 @@ def _align(operation: Operation, arguments: list[Any]) -> None:
 def _record(
     operation: Operation, plain: list[Any], data: Any, needs: list[bool], views: Any
 ) -> Any:
-    mask = kept(operation, plain)
+    mask = kept(operation, operation.selector_of(plain))
     linear, tracked = (
         Linear(operation, plain, data),
         [a for a, n in zip(data, needs, strict=True) if n],

@@ -81,7 +81,6 @@ class Operation(Dispatcher):
         self.compared_at, self.shaped_at = self.places("compared"), self.places("shaped", "shapes")
         self.masks_at = self.places("mask", "searched")
         self.mask_at = next(iter(self.masks_at), None)
-        # What says where the data goes.
         self.selector_at = next(iter(self.places("mask", "indices")), None)
         # The arguments whose memory is read or written.
         self.read_at = (
@@ -106,6 +105,10 @@ class Operation(Dispatcher):
 
     def argument(self, arguments: Sequence[Any], name: str, absent: Any = None) -> Any:
         return arguments[self.names.index(name)] if name in self.names else absent
+
+    def selector_of(self, arguments: Sequence[Any]) -> Any:
+        """The mask or the indices, if there are any."""
+        return None if self.selector_at is None else arguments[self.selector_at]
 
     def data_of(self, arguments: Sequence[Any]) -> Sequence[Any]:
         """What the result is linear in, in the order of the gradients."""

@@ -7,7 +7,7 @@ import torch
 
 import pxops as px
 from pxops._adapters import _torch
-from pxops._adapters._torch import _spellings
+from pxops._adapters._torch import _steps
 
 
 @pytest.fixture(params=["small", "kernels", "spelled"])
@@ -15,9 +15,9 @@ def way(request, monkeypatch):
     """Make calls of any size take one of the adapter's three ways, where they can."""
     if request.param != "small":
         monkeypatch.setattr(_torch, "_trial", lambda *_: None)
-    for spelling in _spellings.SPELLINGS.values() if request.param == "spelled" else ():
-        if spelling is not _spellings.SPELLINGS["pack"]:
-            monkeypatch.setattr(spelling, "prefers_torch", lambda *_: True)
+    for spelling in _steps.SPELLINGS.values() if request.param == "spelled" else ():
+        if spelling is not _steps.SPELLINGS["pack"]:
+            monkeypatch.setattr(spelling, "prefers", lambda *_: True)
     return request.param
 
 

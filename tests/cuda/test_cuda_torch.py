@@ -26,11 +26,9 @@ FUNCTIONS = {
 }
 
 
-@pytest.fixture(params=["small", "wide", "kernels"])
+@pytest.fixture(params=["small", "kernels"])
 def way(request, torch_gpu, monkeypatch):
-    if request.param == "wide":
-        monkeypatch.setattr("pxops._adapters._torch._cuda.WIDE_ROWS", 0)
-    elif request.param == "kernels":
+    if request.param == "kernels":
         monkeypatch.setattr("pxops._adapters._torch._trial", lambda *_: None)
 
 
@@ -63,7 +61,7 @@ def test_mistakes_raise_before_the_device_could_assert(torch_gpu, way):
     torch_gpu.synchronize()
 
 
-@pytest.mark.parametrize("way", ["small", "wide"], indirect=True)
+@pytest.mark.parametrize("way", ["small"], indirect=True)
 def test_a_batch_of_a_new_length_needs_no_plan(torch, monkeypatch):
     monkeypatch.delattr("pxops._adapters._torch._cuda.run")
     for length in (5, 9):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from contextlib import suppress
 from functools import cache, lru_cache
 from typing import Any
 
@@ -16,9 +15,6 @@ from pxops._backend import DType, Shape
 from pxops._cuda._compiler import VECTOR
 from pxops._cuda._queue import Maker
 from pxops._rules import c_strides
-
-# From so many elements on, a GPU gains more from `WideRows` than its Python costs.
-WIDE_ROWS = 80 << 20
 
 
 class _Torch(Library):
@@ -87,32 +83,6 @@ def _c_steps(shape: Shape) -> Shape:
 
 class OutOfMemoryError(torch.OutOfMemoryError, MemoryError):
     """What torch's users catch, and what pxops raises everywhere else."""
-
-
-def are_wide(rows: torch.Tensor, length: int) -> bool:
-    return rows.is_cuda and length * rows.shape[1:].numel() >= WIDE_ROWS
-
-
-class WideRows(torch.autograd.Function):
-    """Rows taken at `index`, or put there among `length` rows of zeros. Each undoes the other.
-
-    Torch's own gradient adds atomically, and it puts one element with each thread, however narrow.
-    """
-
-    @staticmethod
-    def forward(ctx: Any, rows: torch.Tensor, index: torch.Tensor, length: int | None) -> Any:
-        ctx.transposed = index, rows.shape[0] if length is None else None
-        if length is None:
-            return rows.index_select(0, index).contiguous()
-        result = target = rows.new_zeros((length, *rows.shape[1:]))
-        with suppress(RuntimeError, IndexError):
-            target, rows = [a.flatten(1).view(torch.complex128) for a in (result, rows)]
-        target.index_put_((index,), rows)
-        return result
-
-    @staticmethod
-    def backward(ctx: Any, grad: torch.Tensor) -> Any:
-        return WideRows.apply(grad, *ctx.transposed), None, None
 
 
 run = _Torch().run

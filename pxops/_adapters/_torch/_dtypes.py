@@ -15,7 +15,6 @@ import torch
 from torch import Tensor
 from torch.utils.dlpack import to_dlpack  # type: ignore[attr-defined]
 
-from pxops._adapters._torch import _checks as check
 from pxops._adapters._torch._checks import Context
 from pxops._adapters._torch._state import PLAIN_TYPES, is_concrete, is_tracked
 from pxops._backend import DType
@@ -80,7 +79,7 @@ def _promotion(call: Context, *operands: Any) -> torch.dtype:
     return torch_dtype(call.name, "the result", dtype)
 
 
-def can_cast(source: torch.dtype, target: torch.dtype, casting: Any) -> bool:
+def can_cast(source: torch.dtype, target: torch.dtype, casting: Any = "safe") -> bool:
     """NumPy's rule."""
     if source is not target and torch.bfloat16 in (source, target):
         if casting in ("no", "equiv") or (casting == "safe" and source is torch.float16):
@@ -93,7 +92,7 @@ def can_cast(source: torch.dtype, target: torch.dtype, casting: Any) -> bool:
 
 def require_cast(call: Context, name: str, own: Any, target: Any, rule: Any = "same_kind") -> None:
     words = "Cannot cast {} from {} to {} according to the rule '{}'"
-    check.that(call, can_cast(own, target, rule), words, name, own, target, rule, kind=TypeError)
+    call.require(can_cast(own, target, rule), words, name, own, target, rule, kind=TypeError)
 
 
 def wrapped(function: str, result: Any) -> Any:
@@ -206,7 +205,7 @@ def fitted(call: Context, name: str, value: Tensor, dtype: Any, is_used: Any = T
     low, high = 0 if value.dtype is torch.uint64 else RANGES[dtype][0], RANGES[dtype][1]
     fits = (wide >= low) & (wide <= min(high, 2**63 - 1))
     words = f"cannot store {name} as {dtype}: it is out of bounds"
-    check.values(call, ~(~fits & is_used), OverflowError, words)
+    call.values(~(~fits & is_used), OverflowError, words)
     return value.to(dtype)
 
 
@@ -238,7 +237,7 @@ def _stored(call: Context, name: str, value: Any, dtype: torch.dtype) -> Any:
         number = element(call, name, value.item() if is_seen else _kind(value.dtype), dtype)
         if is_seen and not is_tracked([value]):
             return number
-    is_narrowed = not can_cast(value.dtype, dtype, "safe")
+    is_narrowed = not can_cast(value.dtype, dtype)
     if is_narrowed and value.is_cpu and type(_kind(dtype)) is int:
         if value.ndim and is_exact(value.dtype):
             return value
@@ -291,17 +290,28 @@ def comparable(call: Context, x: Any, name: str, value: Any) -> tuple[list[Any],
 
 
 def aligned(call: Context, operation: Operation, arguments: list[Any]) -> Any:
-    """Bring the data among the arguments to one dtype, by their roles, and return that."""
-    names, places = operation.names, operation.data_at
-    if "dtype" in names and arguments[at := names.index("dtype")] is not None:
-        arguments[at] = torch_dtype(call.name, "the result", arguments[at])
-    data = operation.data_of(arguments)
+    """Bring the data to one dtype, by their roles, and return that. `dtype=` becomes torch's."""
+    if "dtype" not in operation.names:
+        return _common(call, operation, arguments)
+    if (asked := arguments[(at := operation.names.index("dtype"))]) is not None:
+        arguments[at] = torch_dtype(call.name, "the result", asked)
+    dtype = _common(call, operation, arguments)
+    if asked is None and not operation.joins:
+        for_integers = torch.int64 if operation.spelling is np.sum else torch.get_default_dtype()
+        arguments[at] = for_integers if is_exact(dtype) else dtype
+    return dtype
+
+
+def _common(call: Context, operation: Operation, arguments: list[Any]) -> Any:
+    names, places, data = operation.names, operation.data_at, operation.data_of(arguments)
     own = [a.dtype for a in data if isinstance(a, Tensor)]
     is_cast = operation.joins and any(arguments[a] is not usual for a, usual in operation.options)
     if own and own.count(own[0]) == len(data) and not is_cast:
         return torch_dtype(call.name, names[places[0]], own[0])
     if operation.joins:
         return _align_pieces(call, operation, arguments)
+    if operation.compared_at:
+        return _align_sides(call, operation, arguments)
     if "promoted" in operation.roles:
         x, y = places
         (arguments[x], arguments[y]), dtype = promoted(call, (names[x], names[y]), *data)
@@ -318,6 +328,17 @@ def aligned(call: Context, operation: Operation, arguments: list[Any]) -> Any:
         else:
             arguments[place] = _source(call, name, value, dtype)
     return dtype
+
+
+def _align_sides(call: Context, operation: Operation, arguments: list[Any]) -> Any:
+    """Of a comparison. If its bounds would differ in dtype they stay, and this gives None."""
+    x_at, *bounds_at = operation.compared_at
+    found = [comparable(call, arguments[x_at], operation.names[a], arguments[a]) for a in bounds_at]
+    if found[0][1] is not found[-1][1]:
+        return None
+    for at, place in enumerate(bounds_at):
+        arguments[x_at], arguments[place] = found[at][0]
+    return found[0][1]
 
 
 def _align_pieces(call: Context, operation: Operation, arguments: list[Any]) -> Any:

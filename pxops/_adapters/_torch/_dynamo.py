@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
+from operator import and_, or_, xor
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from pxops._adapters._torch import _dtypes, _spelled
 from pxops._adapters._torch._checks import Context
-from pxops._adapters._torch._spellings import SPELLINGS
 from pxops._adapters._torch._state import eager, is_onnx_export
-from pxops._ops import Mask, _compress, _packing
+from pxops._adapters._torch._steps import SPELLINGS
+from pxops._ops import Mask
 from pxops._ops._declare import Operation
 from pxops._rules import MaskBase, is_custom, mask_of
 
@@ -55,27 +55,31 @@ def _breaks_graph(counts: bool, makes_mask: bool) -> bool:
     return makes_mask or (counts and not torch._dynamo.config.capture_dynamic_output_shape_ops)
 
 
+def _borrowed(method: Any) -> Any:
+    """Once the graph has returned a GraphMask, it serves through a real Mask."""
+
+    def own(self: GraphMask, *arguments: Any, **named: Any) -> Any:
+        mask = self.truth if torch.compiler.is_dynamo_compiling() else Mask(self.truth)
+        return method(mask, *arguments, **named)
+
+    return own
+
+
+def _lifted(function: Any) -> Any:
+    return lambda *sides: GraphMask(function(*[getattr(side, "truth", side) for side in sides]))
+
+
 class GraphMask:
     """A Mask that is made inside a single graph, where no compiled class can be."""
 
-    __array_ufunc__ = None
+    __array_ufunc__, __bool__, __invert__ = None, Mask.__bool__, _lifted(torch.logical_not)
+    __and__, __or__, __xor__ = __rand__, __ror__, __rxor__ = tuple(map(_lifted, (and_, or_, xor)))
+    compress, decompress = _borrowed(Mask.compress), _borrowed(Mask.decompress)
+    to_bits, __array__ = _borrowed(Mask.to_bits), _borrowed(Mask.__array__)
 
     def __init__(self, truth: Tensor) -> None:
         self.truth, self.shape = truth, tuple(truth.shape)
         self.ndim, self.size = truth.ndim, truth.numel()
-
-    def _operand(self) -> Any:
-        """Once the graph has returned it, it serves through a real Mask."""
-        return self.truth if torch.compiler.is_dynamo_compiling() else Mask(self.truth)
-
-    def compress(self, a: Any, *, out: Any = None) -> Any:
-        return _compress.compress_rows(self._operand(), a, out=out)
-
-    def decompress(self, rows: Any, fill_value: Any = 0, *, out: Any = None) -> Any:
-        return _compress.decompress_rows(self._operand(), rows, fill_value, out=out)
-
-    def to_bits(self) -> Any:
-        return _packing.to_bits(self._operand())
 
     def reshape(self, *shape: Any) -> GraphMask:
         return GraphMask(self.truth.reshape(*shape))
@@ -89,24 +93,6 @@ class GraphMask:
     @property
     def count(self) -> Any:
         return self.truth.sum().item()
-
-    def __invert__(self) -> GraphMask:
-        return GraphMask(~self.truth)
-
-    def __and__(self, other: Any) -> GraphMask:
-        return GraphMask(self.truth & getattr(other, "truth", other))
-
-    def __or__(self, other: Any) -> GraphMask:
-        return GraphMask(self.truth | getattr(other, "truth", other))
-
-    def __xor__(self, other: Any) -> GraphMask:
-        return GraphMask(self.truth ^ getattr(other, "truth", other))
-
-    __rand__, __ror__, __rxor__ = __and__, __or__, __xor__
-    __bool__ = Mask.__bool__
-
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
-        return np.array(Mask(self.truth), dtype)
 
 
 def _mask_of(cls: Any, bits: Any, *sources: Any) -> Any:

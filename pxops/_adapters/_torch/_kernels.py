@@ -1,27 +1,40 @@
 """Run a call on the kernels, and record it for autograd."""
 
 import operator
-from copy import deepcopy
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from pxops._adapters._linear import Linear
+from pxops._adapters._linear import Linear, keep_shapes, kept
 from pxops._adapters._torch import _cuda, _spelled
 from pxops._adapters._torch._checks import Context
-from pxops._adapters._torch._dtypes import find_dtype, unwrapped, wrapped
+from pxops._adapters._torch._dtypes import NUMBERS, TO_NUMPY, find_dtype, unwrapped, wrapped
 from pxops._adapters._torch._masks import TensorBits
 from pxops._adapters._torch._state import eager, is_concrete, is_tracked
 from pxops._ops import Mask, _packing, where
 from pxops._ops._declare import Operation
-from pxops._rules import MaskBase, listed, mask_of
+from pxops._rules import MaskBase, listed, mask_of, stored
 
-_PACK: Operation = _packing.pack.operation  # type: ignore[attr-defined]
-_WHERE: Operation = where.operation  # type: ignore[attr-defined]
+_PACK, _WHERE = _packing.pack.operation, where.operation  # type: ignore[attr-defined]
 # As in torch, a sum overflows in silence: float16 gradients under a GradScaler do so by design.
 _quietly = np.errstate(all="ignore")(operator.call)
+
+
+def prepare(operation: Operation, arguments: list[Any], dtype: Any) -> None:
+    keep_shapes(operation, arguments, Tensor)
+    for place in operation.masks_at:
+        if isinstance(mask := arguments[place], MaskBase) and type(mask._bits) is TensorBits:
+            arguments[place] = _packed(*mask._bits.tensors())
+    if "dtype" in operation.names:
+        at = operation.names.index("dtype")
+        arguments[at] = TO_NUMPY.get(arguments[at])
+    places = operation.data_at or operation.compared_at
+    numbers = [place for place in places if type(arguments[place]) in NUMBERS]
+    # NumPy knows no bfloat16, and gives numbers alone another dtype.
+    for place in numbers if dtype is torch.bfloat16 or len(numbers) == len(places) else ():
+        arguments[place] = stored(operation.call, "", arguments[place], TO_NUMPY[dtype])
 
 
 def compute(operation: Operation, arguments: list[Any], on_gpu: bool) -> Any:
@@ -39,41 +52,33 @@ def compute(operation: Operation, arguments: list[Any], on_gpu: bool) -> Any:
     result = _quietly(operation.apply, operation.call, arrays)
     if type(result) is not tuple:
         return wrapped(name, result) if out is None else out
-    return tuple(
-        wrapped(name, array) if given is None or array is None else given
-        for array, given in zip(result, out or [None] * len(result), strict=True)
-    )
+    pairs = zip(result, out or [None] * len(result), strict=True)
+    return tuple([wrapped(name, own) if to is None or own is None else to for own, to in pairs])
 
 
-def packed(bits: TensorBits) -> Mask:
-    """A Mask for the kernels, which on a GPU need not wait for a count that is known."""
-    truth, *places = bits.tensors()
-    own = compute(_PACK, [truth], truth.is_cuda)
-    if places and truth.is_cuda:
-        own.storage.count = len(places[0])
-    return mask_of(Mask, own)
+def _packed(truth: Tensor, places: Tensor | None = None) -> Mask:
+    """On a GPU, the kernels need not wait for a count that is known."""
+    bits = compute(_PACK, [truth], truth.is_cuda)
+    if places is not None and truth.is_cuda:
+        bits.storage.count = len(places)
+    return mask_of(Mask, bits)
 
 
 def unpacked(mask: MaskBase) -> Tensor:
-    """A GPU Mask as a bool tensor. Inside a transform, a new tensor would have no memory."""
+    """Inside a transform, a new tensor would have no memory."""
+    if type(mask._bits) is TensorBits:
+        return mask._bits.tensors()[0]
     with torch._C._DisableFuncTorch():
         return _cuda.run(_WHERE, [mask, True, False, None])
 
 
 def record(operation: Operation, arguments: list[Any], on_gpu: bool) -> Any:
     """The graph keeps the mask packed, counted at most once, and safe from later writes."""
-    mask: Any = None if operation.mask_at is None else arguments[operation.mask_at]
-    if isinstance(mask, Tensor) and mask.is_cuda == on_gpu:
-        mask = mask_of(Mask, compute(_PACK, [mask], on_gpu))
-    elif operation.mask_at is not None and not isinstance(mask, MaskBase):
-        mask = Mask(mask)
-        # A scalar may join tensors on a GPU, and a host Mask may not.
-        mask = mask if mask.shape else np.asarray(mask)
-    elif "indices" in operation.roles:
-        mask = operation.argument(arguments, "indices")
-        is_far = isinstance(mask, Tensor) and mask.is_cuda
-        mask = mask.clone() if is_far else deepcopy(unwrapped(operation.name, mask))
-    data = operation.data_of(arguments)
+    mask, data = operation.selector_of(arguments), operation.data_of(arguments)
+    if isinstance(mask, Tensor) and mask.is_cuda:
+        mask = mask.clone() if operation.mask_at is None else _packed(mask)
+    else:
+        mask = kept(operation, unwrapped(operation.name, mask))
     return Pxops.apply((Linear(operation, arguments, data), mask, on_gpu), *data)
 
 
@@ -83,12 +88,6 @@ def write(operation: Operation, arguments: list[Any], on_gpu: bool) -> Any:
         if isinstance(target, Tensor) and written is not None:
             torch.autograd.graph.increment_version(target)
     return result
-
-
-def _is_final(grad: Any) -> bool:
-    """Whether it is a plain CPU tensor that nothing differentiates further."""
-    is_plain = type(grad) is Tensor and grad.is_cpu and grad.layout is torch.strided
-    return is_plain and is_concrete(grad) and not is_tracked([grad])
 
 
 class Pxops(torch.autograd.Function):
@@ -105,9 +104,11 @@ class Pxops(torch.autograd.Function):
     @eager
     def backward(ctx: Any, *grads: Any) -> Any:
         linear, mask, has_many = ctx.kept
-        grad, needs = grads if has_many else grads[0], ctx.needs_input_grad[1:]
-        if _is_final(grad):
-            # So the adapter is spared a second visit.
+        grad: Any = grads if has_many else grads[0]
+        needs = ctx.needs_input_grad[1:]
+        is_plain = type(grad) is Tensor and grad.is_cpu and grad.layout is torch.strided
+        if is_plain and is_concrete(grad) and not is_tracked(grads):
+            # Nothing differentiates further, so the adapter is spared a second visit.
             arrays = _quietly(linear.transposed, mask, unwrapped("", grad), needs, np.zeros)
             return None, *[wrapped("", array) for array in arrays]
         model = next(each for each in grads if each is not None)

@@ -1,5 +1,6 @@
 """A mask, which is a tensor or a Mask, as truth values, as indices, and as a way to move rows."""
 
+from math import prod
 from operator import eq
 from typing import Any
 
@@ -7,15 +8,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pxops._adapters._torch import _checks as check
-from pxops._adapters._torch import _cuda
 from pxops._adapters._torch import _state as state
 from pxops._adapters._torch._checks import Context
 from pxops._ops import flatnonzero
 from pxops._rules import PackedMask
-
-# Below this, torch's `masked_scatter` on the CPU beats the several steps of going by index.
-_FEW = 4 << 10
 
 
 class TensorBits(PackedMask):
@@ -139,46 +135,36 @@ def resized(flat: Tensor, length: Any) -> Tensor:
 
 
 def placed(
-    call: Context, name: str, rows: Tensor, mask: Any, rest: Any = None, relation: Any = eq
-) -> Tensor:
-    """Rows in turn at the selected places, and elsewhere `rest` or zeros.
+    call: Context, name: str, rows: Any, mask: Any, rest: Any = 0, relation: Any = eq
+) -> Any:
+    """Rows in turn at the selected places, and elsewhere `rest`: a tensor, 0 or a trial's number.
 
     `relation(the count, the number of rows)` has to hold. If it is None, the rows may run out.
     """
     if call.is_trial:
-        return _placed_by_index(call, rows, mask, rest, relation)
+        return _placed_by_index(rows, places(mask), mask.shape, rest, relation)
     numbers = ranks(mask)
     if relation is not None:
-        check.count(call, name, rows.shape, mask, relation)
+        call.count(name, rows.shape, mask, relation)
     # Compiled code may get here before that check. An ONNX model loses it, and fails on the index.
     if relation is None or not state.is_onnx_export():
         numbers = up_to(numbers, rows.shape[0])
     found = gathered(rows, numbers).reshape((*mask.shape, *rows.shape[1:]))
-    return found if rest is None else chosen(by_rows(mask, rows), found, rest)
+    return chosen(by_rows(mask, rows), found, rest) if isinstance(rest, Tensor) else found
 
 
 def by_rows(mask: Tensor, rows: Tensor) -> Tensor:
     return mask.reshape((*mask.shape, *[1] * (rows.ndim - 1)))
 
 
-def _placed_by_index(call: Context, rows: Tensor, mask: Any, rest: Any, relation: Any) -> Tensor:
-    """In fewer steps, where the count may be read. `rest` is a number, or has the mask's shape."""
-    (count, *row), is_whole = rows.shape, isinstance(rest, Tensor)
-    if is_whole and rest.is_cpu and rest.numel() < _FEW:
-        return rest.masked_scatter(truth(call, mask), rows)
-    index = places(mask)
+def _placed_by_index(rows: Tensor, index: Tensor, shape: Any, rest: Any, relation: Any) -> Tensor:
+    """In fewer steps, where the count may be read."""
+    count, *row = rows.shape
     # `index_put` would take an index from another device.
-    if not relation(selected := index.shape[0], count) or index.device != rows.device:
+    if not relation(index.shape[0], count) or index.device != rows.device:
         raise NotImplementedError
-    rows = rows if selected == count else rows[:selected]
-    if is_whole and rows.is_cuda:
-        # On the CPU, `scatter` moves halves through float32, which changes NaNs.
-        result = rest.flatten().scatter(0, index, rows)
-    elif is_whole:
-        result = rest.flatten().index_put((index,), rows)
-    elif rest is None and _cuda.are_wide(rows, mask.size):
-        result = _cuda.WideRows.apply(rows, index, mask.size)
-    else:
-        result = rows.new_full((mask.size, *row), 0 if rest is None else rest)
-        result.index_put_((index,), rows) if rows.is_cuda else result.index_copy_(0, index, rows)
-    return result if mask.ndim == 1 else result.view((*mask.shape, *row))
+    if isinstance(rest, Tensor):
+        return rest.flatten().scatter(0, index, rows[: index.shape[0]]).view(shape)
+    result = rows.new_full((prod(shape), *row), rest)
+    result.index_put_((index,), rows) if rows.is_cuda else result.index_copy_(0, index, rows)
+    return result.view((*shape, *row))

@@ -9,11 +9,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pxops._adapters._torch import _checks as check
 from pxops._adapters._torch._checks import Context
 from pxops._adapters._torch._dtypes import NUMBERS, as_tensor, scalar
-from pxops._adapters._torch._spellings import SPELLINGS
 from pxops._adapters._torch._state import is_onnx_export, is_tracked
+from pxops._adapters._torch._steps import SPELLINGS
 from pxops._ops._declare import Operation
 
 
@@ -48,7 +47,7 @@ def run(call: Context, operation: Operation, arguments: list[Any], tensors: Any,
         elif place != operation.out_at:
             arguments[place] = operand(place, arguments[place])
     is_exportable = not (any(tensor.is_complex() for tensor in tensors) and is_onnx_export())
-    check.that(call, is_exportable, "ONNX has no complex numbers", kind=NotImplementedError)
+    call.require(is_exportable, "ONNX has no complex numbers", kind=NotImplementedError)
     # Autocast refuses to join the kind of half that is not its own.
     is_cast = device.type != "meta" and torch.is_autocast_enabled(device.type)
     with torch.autocast(device.type, enabled=False) if is_cast else nullcontext():
@@ -76,17 +75,17 @@ def is_recorded_write(operation: Operation, arguments: list[Any]) -> bool:
 def delivered(call: Context, result: Any, out: Any) -> Any:
     """The result copied to `out`, so that autograd and compilers see the write."""
     results, targets = (result, out) if isinstance(result, tuple) else ((result,), (out,))
-    check.that(call, isinstance(targets, (list, tuple)), "out must be a sequence", kind=TypeError)
+    call.require(isinstance(targets, (list, tuple)), "out must be a sequence", kind=TypeError)
     lengths = len(targets), len(results)
-    check.that(call, lengths[0] == lengths[1], "out has {} entries for {} results", *lengths)
+    call.require(lengths[0] == lengths[1], "out has {} entries for {} results", *lengths)
     written = [at for at, own in enumerate(results) if own is not None and targets[at] is not None]
     for own, target in [(results[at], targets[at]) for at in written]:
-        check.that(call, isinstance(target, Tensor), "out must be a tensor here", kind=TypeError)
-        check.shape(call, "out", target, own.shape)
+        call.require(isinstance(target, Tensor), "out must be a tensor here", kind=TypeError)
+        call.shape("out", target, own.shape)
         repeats = any(target.stride(a) == 0 and target.shape[a] > 1 for a in range(target.ndim))
-        check.that(call, not repeats, "out overlaps itself")
+        call.require(not repeats, "out overlaps itself")
         seen, words = [target.dtype, target.device], "out has dtype and device {}, expected {}"
         expected = [own.dtype, own.device]
-        check.that(call, seen == expected, words, seen, expected, kind=TypeError)
+        call.require(seen == expected, words, seen, expected, kind=TypeError)
     done = [targets[at].copy_(own) if at in written else own for at, own in enumerate(results)]
     return tuple(done) if isinstance(result, tuple) else done[0]

@@ -5,17 +5,4 @@ one dtype, but for integers that are yet to be `fitted`, and `out` is left to th
 trial may a mask be a Mask, and data a number.
 """
 
-# ruff: noqa: F401
-
-from pxops._adapters._torch._spellings import (
-    _choose,
-    _diagonal,
-    _join,
-    _packing,
-    _reduce,
-    _select,
-    _take,
-)
-from pxops._adapters._torch._spellings._shared import SPELLINGS, Spelling
-
-__all__ = ["SPELLINGS", "Spelling"]
+from . import _choose, _diagonal, _join, _packing, _reduce, _select, _take  # noqa: F401

@@ -5,29 +5,18 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from pxops._adapters._torch import _checks as check
+from pxops._adapters._torch import _steps as steps
 from pxops._adapters._torch._checks import Context
 from pxops._adapters._torch._dtypes import element
 from pxops._adapters._torch._masks import chosen, truth
-from pxops._adapters._torch._spellings._shared import (
-    K,
-    M,
-    Spelling,
-    spread,
-    stored,
-    summed_to,
-    together,
-    whole,
-    zero_outside,
-)
-from pxops._backend import Shape
+from pxops._adapters._torch._steps import K, M, Spelling, summed_to, zero_outside
 
 
 def _keeps_layout(is_tracked: bool, *arguments: Any) -> bool:
     """Whether axes are permuted, as in `channels_last`. The kernels' gradients are in C order."""
     loose = [a for a in arguments if is_tracked and isinstance(a, Tensor) and not a.is_contiguous()]
-    steps = [[step for step in a.squeeze().stride() if step] for a in loose]
-    return any(own != sorted(own, reverse=True) for own in steps)
+    strides = [[step for step in a.squeeze().stride() if step] for a in loose]
+    return any(own != sorted(own, reverse=True) for own in strides)
 
 
 def _chosen(call: Context, mask: Any, x: Any, y: Any) -> Tensor:
@@ -39,11 +28,11 @@ def _chosen(call: Context, mask: Any, x: Any, y: Any) -> Tensor:
     return result
 
 
-@Spelling(24 * K, 72 * M, prefers_torch=_keeps_layout)
+@Spelling(24 * K, 72 * M, prefers=_keeps_layout)
 def where(call: Context, condition: Any, x: Any, y: Any, _: Any) -> Tensor:
     if not call.is_trial:
-        shape = check.broadcast(call, "condition x y", condition.shape, x.shape, y.shape)
-        x, y = spread(x, shape), spread(y, shape)
+        shape = call.broadcast("condition x y", condition.shape, x.shape, y.shape)
+        x, y = steps.spread(x, shape), steps.spread(y, shape)
     elif not (isinstance(x, Tensor) and isinstance(y, Tensor)):
         dtype = torch.result_type(x, y)
         x = x if isinstance(x, Tensor) else element(call, "x", x, dtype)
@@ -52,25 +41,25 @@ def where(call: Context, condition: Any, x: Any, y: Any, _: Any) -> Tensor:
 
 
 @Spelling()
-def where_grad(call: Context, mask: Any, x: Shape, y: Shape, grad: Any, needs: Any, _: Any) -> Any:
-    check.shape(call, "out_grad", grad, check.broadcast(call, "condition x y", mask.shape, x, y))
-    mask, needs = truth(call, mask), check.needs(call, needs, 2)
+def where_grad(call: Context, mask: Any, x: Any, y: Any, grad: Any, needs: Any, _: Any) -> Any:
+    call.shape("out_grad", grad, call.broadcast("condition x y", mask.shape, x, y))
+    mask, needs = truth(call, mask), call.needs(needs, 2)
     x_grad = summed_to(zero_outside(mask, grad), x) if needs[0] else None
     return x_grad, summed_to(zero_outside(~mask, grad), y) if needs[1] else None
 
 
-@Spelling(24 * K, 64 * M, prefers_torch=_keeps_layout)
+@Spelling(24 * K, 64 * M, prefers=_keeps_layout)
 def masked_fill(call: Context, x: Tensor, mask: Any, value: Any, _: Any) -> Tensor:
     if isinstance(value, Tensor):
-        x, mask = together(call, x, mask)
-        value = stored(call, "value", value, x.shape, x.dtype, mask)
+        x, mask = steps.together(call, x, mask)
+        value = steps.stored(call, "value", value, x.shape, x.dtype, mask)
     else:
         value = element(call, "value", value, x.dtype)
     return _chosen(call, mask, value, x).contiguous()
 
 
 @Spelling()
-def masked_fill_grad(call: Context, x: Shape, mask: Tensor, value: Shape, *rest: Any) -> Any:
-    mask = whole(call, x, mask)
-    check.broadcast_to(call, "value", value, mask.shape)
+def masked_fill_grad(call: Context, x: Any, mask: Tensor, value: Any, *rest: Any) -> Any:
+    mask = steps.whole(call, x, mask)
+    call.broadcast_to("value", value, mask.shape)
     return where_grad(call, ~mask, x, value, *rest)

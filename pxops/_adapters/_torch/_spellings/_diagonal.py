@@ -5,29 +5,22 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from pxops._adapters._torch import _checks as check
-from pxops._adapters._torch import _masks
 from pxops._adapters._torch._checks import Context
-from pxops._adapters._torch._masks import gathered, places
-from pxops._adapters._torch._spellings._shared import (
-    M,
-    Spelling,
-    owned,
-)
+from pxops._adapters._torch._masks import gathered, numbered, places
 from pxops._adapters._torch._state import is_onnx_export, surely
-from pxops._backend import Shape
+from pxops._adapters._torch._steps import M, Spelling, owned
 
 
 def _place(call: Context, shape: Any, word: str, offset: Any, first: Any, second: Any) -> Any:
-    check.that(call, (ndim := len(shape)) > 1, "diag requires at least two dimensions: {}", shape)
-    axes = check.axis(call, first, ndim, f"{word}1"), check.axis(call, second, ndim, f"{word}2")
-    check.that(call, axes[0] != axes[1], f"{word}1 and {word}2 cannot be the same")
-    return check.integer(call, "offset", offset), *axes
+    call.require((ndim := len(shape)) > 1, "diag requires at least two dimensions: {}", shape)
+    axes = call.axis(first, ndim, f"{word}1"), call.axis(second, ndim, f"{word}2")
+    call.require(axes[0] != axes[1], f"{word}1 and {word}2 cannot be the same")
+    return call.integer("offset", offset), *axes
 
 
 def _diagonal_numbers(beside: Tensor, lengths: Any, offset: Any) -> Tensor:
     """A flat matrix that numbers the elements of a diagonal."""
-    rows, columns = [_masks.numbered(beside, length) for length in lengths]
+    rows, columns = [numbered(beside, length) for length in lengths]
     return ((columns - rows[:, None] == offset).long() * (rows[:, None] + min(offset, 0))).flatten()
 
 
@@ -47,7 +40,7 @@ def _diagonal(a: Tensor, offset: Any, first: int, second: int) -> Tensor:
 
 @Spelling(2 * M, 112 * M)
 def diag_embed(call: Context, x: Tensor, offset: Any, dim1: Any, dim2: Any, _: Any) -> Tensor:
-    check.that(call, x.ndim, "x must have at least one dimension, got shape ()")
+    call.require(x.ndim, "x must have at least one dimension, got shape ()")
     if not call.is_trial:
         offset, dim1, dim2 = _place(call, (*x.shape, 1), "dim", offset, dim1, dim2)
         if is_onnx_export():
@@ -60,9 +53,9 @@ def diag_embed(call: Context, x: Tensor, offset: Any, dim1: Any, dim2: Any, _: A
 @Spelling()
 def diag_embed_grad(call: Context, grad: Any, offset: Any, dim1: Any, dim2: Any, _: Any) -> Tensor:
     offset, dim1, dim2 = _place(call, grad.shape, "dim", offset, dim1, dim2)
-    side = grad.shape[dim1]
-    fits = check.same([side], [grad.shape[dim2]]) and not surely(side < abs(offset))
-    check.that(call, fits, "out_grad {} must be a square that holds offset {}", grad.shape, offset)
+    words = f"out_grad {{}} must be a square that holds offset {offset}"
+    call.same(grad.shape, (*grad.shape[:dim1], grad.shape[dim2], *grad.shape[dim1 + 1 :]), words)
+    call.require(not surely(grad.shape[dim1] < abs(offset)), words, grad.shape)
     return owned(_diagonal(grad, offset, dim1, dim2))
 
 
@@ -73,8 +66,8 @@ def diagonal(call: Context, a: Tensor, offset: Any, axis1: Any, axis2: Any, copy
 
 
 @Spelling()
-def diagonal_grad(call: Context, a: Shape, grad: Tensor, *rest: Any) -> Tensor:
+def diagonal_grad(call: Context, a: Any, grad: Tensor, *rest: Any) -> Tensor:
     offset, axis1, axis2 = _place(call, a, "axis", *rest[:3])
     model = _diagonal(grad.new_zeros(()).expand(a), offset, axis1, axis2)
-    check.shape(call, "out_grad", grad, model.shape)
+    call.shape("out_grad", grad, model.shape)
     return _embedded(grad, (a[axis1], a[axis2]), offset, axis1, axis2)

@@ -7,19 +7,13 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from pxops._adapters._torch import _checks as check
 from pxops._adapters._torch._checks import Context
-from pxops._adapters._torch._spellings._shared import (
-    K,
-    M,
-    Spelling,
-    owned,
-)
 from pxops._adapters._torch._state import surely
+from pxops._adapters._torch._steps import K, M, Spelling, owned
 
 
 def _copies(call: Context, parts: Any, needs: Any) -> Any:
-    needs = check.needs(call, needs, len(parts))
+    needs = call.needs(needs, len(parts))
     return tuple(owned(part) if needs[at] else None for at, part in enumerate(parts))
 
 
@@ -33,14 +27,14 @@ def _joins_better(added: int, is_tracked: bool, arrays: Any, axis: Any, out: Any
     return out is None and not all(a.is_contiguous() for a in tensors)
 
 
-@Spelling(128 * K, 24 * M, prefers_torch=partial(_joins_better, 1))
+@Spelling(128 * K, 24 * M, prefers=partial(_joins_better, 1))
 def stack(call: Context, arrays: Any, axis: Any, *_: Any) -> Tensor:
     if not call.is_trial:
-        check.that(call, len(arrays), "need at least one array to stack")
+        call.require(len(arrays), "need at least one array to stack")
         first, words = arrays[0].shape, "all input arrays must have the same shape, got {} and {}"
         for piece in arrays[1:]:
-            check.that(call, check.same(piece.shape, first), words, first, piece.shape)
-        axis = check.axis(call, axis, len(first) + 1)
+            call.same(first, piece.shape, words)
+        axis = call.axis(axis, len(first) + 1)
     return torch.stack(arrays, axis)
 
 
@@ -51,35 +45,34 @@ def stack_grad(call: Context, grad: Tensor, axis: Any, needs: Any, _: Any) -> An
 
 @Spelling()
 def unstack(call: Context, x: Tensor, axis: Any, copy: Any) -> Any:
-    check.that(call, x.ndim, "Input array must be at least 1-d, got shape ()")
-    parts = x.unbind(check.axis(call, axis, x.ndim))
+    call.require(x.ndim, "Input array must be at least 1-d, got shape ()")
+    parts = x.unbind(call.axis(axis, x.ndim))
     return _copies(call, parts, None) if copy else parts
 
 
 @Spelling()
 def unstack_grad(call: Context, grads: Any, axis: Any, _: Any) -> Tensor:
     given = [grad for grad in grads if grad is not None]
-    check.that(call, len(given), "out_grads holds no array, so the shape is unknown")
+    call.require(len(given), "out_grads holds no array, so the shape is unknown")
     zeros = torch.zeros_like(given[0])
     return stack(call, [zeros if grad is None else grad for grad in grads], axis).contiguous()
 
 
 def _joined_axis(call: Context, shapes: Any, axis: Any) -> int:
     has_axes = len(shapes) and len(shapes[0])
-    check.that(call, has_axes, "need at least one array, and no zero-dimensional ones")
-    check.that(call, not isinstance(axis, bool), "axis must be an integer", kind=TypeError)
-    first, index = shapes[0], check.axis(call, axis, len(shapes[0]))
+    call.require(has_axes, "need at least one array, and no zero-dimensional ones")
+    call.require(not isinstance(axis, bool), "axis must be an integer", kind=TypeError)
+    first, index = shapes[0], call.axis(axis, len(shapes[0]))
     for at, own in enumerate(shapes):
         words = "all arrays must have the same number of dimensions, got {} and, at index {}, {}"
-        check.that(call, len(own) == len(first), words, first, at, own)
-        for other, length in enumerate(own):
-            words = "all dimensions but the axis must match exactly, got size {} and size {}"
-            fits = other == index or check.same([length], [first[other]])
-            check.that(call, fits, words, first[other], length)
+        call.require(len(own) == len(first), words, first, at, own)
+        words = "all dimensions but the axis must match exactly, got size {} and size {}"
+        for other in [other for other in range(len(own)) if other != index]:
+            call.require(not surely(first[other] != own[other]), words, first[other], own[other])
     return index
 
 
-@Spelling(128 * K, 64 * M, prefers_torch=partial(_joins_better, 0))
+@Spelling(128 * K, 64 * M, prefers=partial(_joins_better, 0))
 def concatenate(call: Context, arrays: Any, axis: Any, *_: Any) -> Tensor:
     if axis is None:
         arrays, axis = [a.flatten() for a in arrays], 0
@@ -96,6 +89,6 @@ def concatenate_grad(call: Context, arrays: Any, grad: Any, axis: Any, needs: An
     shapes = [(prod(own),) for own in arrays] if axis is None else arrays
     index = _joined_axis(call, shapes, 0 if axis is None else axis)
     lengths, first = [own[index] for own in shapes], shapes[0]
-    check.shape(call, "out_grad", grad, (*first[:index], sum(lengths), *first[index + 1 :]))
+    call.shape("out_grad", grad, (*first[:index], sum(lengths), *first[index + 1 :]))
     parts = [part.reshape(arrays[at]) for at, part in enumerate(grad.split(lengths, index))]
     return _copies(call, parts, needs)

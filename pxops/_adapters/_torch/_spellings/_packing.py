@@ -7,18 +7,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from pxops._adapters._torch import _checks as check
-from pxops._adapters._torch import _dtypes, _masks
-from pxops._adapters._torch import _state as state
+from pxops._adapters._torch import _dtypes
 from pxops._adapters._torch._checks import Context
-from pxops._adapters._torch._dtypes import is_exact
-from pxops._adapters._torch._masks import truth
-from pxops._adapters._torch._spellings._shared import (
-    M,
-    Spelling,
-)
-from pxops._adapters._torch._state import is_onnx_export, surely
-from pxops._backend import Shape
+from pxops._adapters._torch._masks import TensorBits, resized, truth
+from pxops._adapters._torch._state import has_memory, is_onnx_export, surely
+from pxops._adapters._torch._steps import M, Spelling
 from pxops._ops import _packing
 
 _COMPARISONS = {"<": lt, "<=": le, "==": eq, "!=": ne, ">=": ge, ">": gt}
@@ -29,23 +22,23 @@ _BIT_VALUES = [1, 2, 4, 8, 16, 32, 64, 128]
 # On a GPU, a smaller Mask stays a bool tensor, which needs no plan for its shape.
 @Spelling(inf, 16 * M, makes_bits=True)
 def pack(call: Context, mask: Any) -> Any:
-    if call.is_trial and mask.is_cpu and state.has_memory(mask):
+    if call.is_trial and mask.is_cpu and has_memory(mask):
         return _packing.pack(_dtypes.unwrapped("Mask", mask))
     copy = truth(Context(call.name, keeps_mask=True), mask).contiguous()
-    return _masks.TensorBits(copy, copy.is_cuda) if call.is_trial else copy
+    return TensorBits(copy, copy.is_cuda) if call.is_trial else copy
 
 
 @Spelling(makes_bits=True)
 def compare(call: Context, x: Any, symbol: Any, value: Any, name: str = "value") -> Tensor:
     is_known = isinstance(symbol, str) and symbol in _COMPARISONS
-    check.that(call, is_known, "the operator is one of {}, got '{}'", [*_COMPARISONS], symbol)
-    check.broadcast(call, f"x {name}", getattr(x, "shape", ()), getattr(value, "shape", ()))
+    call.require(is_known, "the operator is one of {}, got '{}'", [*_COMPARISONS], symbol)
+    call.broadcast(f"x {name}", getattr(x, "shape", ()), getattr(value, "shape", ()))
     (x, value), _ = _dtypes.comparable(call, x, name, value)
     x, test = _dtypes.as_tensor(call, "x", x), _COMPARISONS[symbol]
     x = x.byte() if x.dtype is torch.bool else x
     if type(value) in _dtypes.NUMBERS:
         low, high = _dtypes.RANGES[x.dtype]
-        if is_exact(x.dtype) and not low <= value <= high:
+        if _dtypes.is_exact(x.dtype) and not low <= value <= high:
             # Torch would let it wrap.
             return torch.full_like(x, int(test(0, value)), dtype=torch.bool)
         value = _dtypes.scalar(value, x.dtype, x.device)
@@ -60,18 +53,18 @@ def compare(call: Context, x: Any, symbol: Any, value: Any, name: str = "value")
 
 @Spelling(makes_bits=True)
 def between(call: Context, x: Any, low: Any, high: Any) -> Tensor:
-    check.broadcast(call, "x low high", *[getattr(a, "shape", ()) for a in (x, low, high)])
+    call.broadcast("x low high", *[getattr(a, "shape", ()) for a in (x, low, high)])
     return compare(call, x, ">=", low, "low") & compare(call, x, "<=", high, "high")
 
 
 @Spelling(makes_bits=True)
 def isnan(call: Context, x: Tensor) -> Tensor:
-    return (x.float() if is_exact(x.dtype) else x).isnan()
+    return (x.float() if _dtypes.is_exact(x.dtype) else x).isnan()
 
 
 @Spelling(makes_bits=True)
 def isfinite(call: Context, x: Tensor) -> Tensor:
-    return (x.float() if is_exact(x.dtype) else x).isfinite()
+    return (x.float() if _dtypes.is_exact(x.dtype) else x).isfinite()
 
 
 @Spelling(makes_bits=True)
@@ -81,19 +74,18 @@ def invert(call: Context, mask: Tensor) -> Tensor:
 
 @Spelling(makes_bits=True)
 def _combine(call: Context, symbol: str, left: Tensor, right: Tensor) -> Tensor:
-    check.broadcast(call, "left right", left.shape, right.shape)
+    call.broadcast("left right", left.shape, right.shape)
     return _CONNECTIVES[symbol](left, right)
 
 
 @Spelling(makes_bits=True)
-def from_bits(call: Context, bits: Tensor, shape: Shape) -> Tensor:
+def from_bits(call: Context, bits: Tensor, shape: Any) -> Tensor:
     words = "here and in Mask.reshape, an ONNX model would keep the example's shape"
-    check.that(call, not is_onnx_export(), words, kind=NotImplementedError)
-    if bits.dtype is not torch.uint8:
-        raise TypeError(f"{call.name}: bits must be uint8, got {bits.dtype}")
+    call.require(not is_onnx_export(), words, kind=NotImplementedError)
+    call.require(bits.dtype is torch.uint8, "bits must be uint8: {}", bits.dtype, kind=TypeError)
     needed = (prod(shape) + 7) // 8
     fits = bits.ndim == 1 and not surely(bits.shape[0] < needed)
-    check.that(call, fits, "shape {} needs {} bytes in 1-D, got {}", shape, needed, bits.shape)
+    call.require(fits, "shape {} needs {} bytes in 1-D, got {}", shape, needed, bits.shape)
     truths = bits[:, None] & bits.new_tensor(_BIT_VALUES) > 0
     return truths.flatten()[: prod(shape)].view(shape)
 
@@ -101,5 +93,5 @@ def from_bits(call: Context, bits: Tensor, shape: Shape) -> Tensor:
 @Spelling()
 def to_bits(call: Context, mask: Tensor) -> Tensor:
     count = (mask.numel() + 7) // 8
-    padded = _masks.resized(mask.flatten().long(), 8 * count).view(count, 8)
+    padded = resized(mask.flatten().long(), 8 * count).view(count, 8)
     return (padded * padded.new_tensor(_BIT_VALUES)).sum(1).to(torch.uint8)
