@@ -94,6 +94,8 @@ def at(ufunc: Any, array: Any, key: Any, value: Any, /) -> int | None:
     is_scalar = type(value) in (bool, int, float, complex) or issubclass(type(value), np.number)
     terms = data(np.asarray(value) if is_scalar else value)
     source, is_sum = castable(terms, x.dtype), _UFUNCS[ufunc] is _SUMS
+    # From NumPy 2.6 on, a Python integer has to fit.
+    require(type(value) is not int or source.item() == value, "cast")
     # NumPy computes in the common dtype and casts back. That changes no sum of integers, nor that
     # of two floats of the narrower dtype.
     common = np.result_type(x.dtype, terms.dtype)

@@ -540,6 +540,15 @@ def test_at_reports_for_the_callers_line_once_all_is_written(errors, row):
     assert taken()["at"] - before == len(row)
 
 
+@pytest.mark.parametrize(("value", "calls"), [(255, 1), (-1, 0), (300, 0)])
+def test_at_leaves_a_python_integer_that_does_not_fit_to_numpy(value, calls):
+    # Its releases differ: some wrap it, and some raise.
+    before = taken()["at"]
+    with eagerly_patched(), contextlib.suppress(OverflowError):
+        np.add.at(np.zeros((2, 3), "u1"), [0, 1], value)
+    assert taken()["at"] - before == calls
+
+
 def test_where_keeps_numpys_byte_order_for_times():
     times = np.arange(3).astype(">m8[s]")
     expected = np.where([True, False, True], times, 7)
