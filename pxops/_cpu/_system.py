@@ -54,7 +54,8 @@ def cpu_limit(has_openmp: bool) -> int:
 
 def may_be_forked() -> bool:
     """Whether this process may be a copy of its parent. Sandboxes hide the flags, or give 0."""
-    fields = _read("/proc/self/stat").rpartition(")")[2].split()
+    # qemu makes up the process's own file, but not that of its main thread.
+    fields = _read(f"/proc/self/task/{os.getpid()}/stat").rpartition(")")[2].split()
     flags = int(fields[6]) if len(fields) > 6 else 0
     return bool(flags & _FORKED_WITHOUT_EXEC) if flags else sys.platform == "linux"
 

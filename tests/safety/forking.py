@@ -96,10 +96,10 @@ def _other_around_pxops():
 
 
 def hide_the_fork(flags):
-    """As sandboxes do: /proc/self/stat cannot be read, or its flags are 0."""
+    """As sandboxes do: the status in /proc cannot be read, or its flags are 0."""
 
     def opened(path, *rest, real=builtins.open, **options):
-        if path != "/proc/self/stat":
+        if path != f"/proc/self/task/{os.getpid()}/stat":
             return real(path, *rest, **options)
         if flags is None:
             raise PermissionError(path)
