@@ -339,15 +339,12 @@ def take(
 ) -> Any:
     if mode != "fill":
         return np.take(a, indices, axis, out, mode)
-    a, indices, axis = (
-        np.ravel(a) if axis is None else np.atleast_1d(a),
-        np.asarray(indices),
-        axis or 0,
-    )
+    a, axis = np.ravel(a) if axis is None else np.atleast_1d(a), axis or 0
     length, fill = a.shape[axis], _filled((), a.dtype, fill_value)
     padded = np.insert(a, length, fill, axis)
-    places = np.where((indices >= 0) & (indices < length), indices.astype(np.intp), length)
-    return np.take(padded, places, axis, out)
+    # NumPy 2.1 crashes if it compares strided indices with a length that their dtype cannot hold.
+    places = np.asarray(indices).astype(np.intp)
+    return np.take(padded, np.where((places >= 0) & (places < length), places, length), axis, out)
 
 
 def take_along_axis(arr: Any, indices: Any, axis: Any = -1) -> Any:

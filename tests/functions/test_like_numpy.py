@@ -38,6 +38,8 @@ def test_signatures_add_only_keywords_to_numpy_s(name):
         theirs = inspect.signature(getattr(np, name)).parameters
     except ValueError:
         pytest.skip("this NumPy does not tell the signature")
+    if name == "take_along_axis" and theirs["axis"].default is inspect.Parameter.empty:
+        pytest.skip("this NumPy has no default for the axis yet")
     ours = inspect.signature(getattr(px, name)).parameters
     shared = [(p.name, p.kind, p.default) for p in ours.values() if p.name in theirs]
     assert shared == [(p.name, p.kind, p.default) for p in theirs.values()]
