@@ -14,7 +14,8 @@ torch = pytest.importorskip("torch")
 
 from torch_calls import array, arrays_of, compiled, eager, export, lifted, vmap  # noqa: E402
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*torch.jit.script.*")
+# The second is torch 2.7's, for any constant in an exported program.
+pytestmark = pytest.mark.filterwarnings("ignore:.*torch.jit.script.*", "ignore:.*get_attr.* Node")
 slow = partial(pytest.param, marks=pytest.mark.slow)
 PATHS = [eager, vmap, export, compiled]
 each_path = pytest.mark.parametrize("path", PATHS)
@@ -171,6 +172,7 @@ def test_sums_ignore_autocast(path, dtype):
     same(path(sums, (x, torch.ones(8, dtype=torch.bool))), expected)
 
 
+@pytest.mark.skipif(torch.__version__ < "2.8", reason="DTensor lacks indexing")
 def test_a_dtensor_stays_one():
     code = """
 import torch, torch.distributed as dist

@@ -1,6 +1,7 @@
 """The shared cases on tensors, and each way in which torch can run one."""
 
 import io
+import warnings
 
 import cases
 import numpy as np
@@ -85,7 +86,14 @@ def export(function, tensors):
 def compiled(function, tensors, backend="eager"):
     torch.compiler.reset()
     with torch._dynamo.config.patch(capture_dynamic_output_shape_ops=True):
-        return torch.compile(Model(function), backend=backend, fullgraph=True)(*tensors)
+        try:
+            return torch.compile(Model(function), backend=backend, fullgraph=True)(*tensors)
+        except torch._dynamo.exc.Unsupported as error:
+            # Torch 2.7 drops the words of an error that it meets, and says them only after a break.
+            if torch.__version__ < "2.8" and "Observed exception" in str(error):
+                with warnings.catch_warnings(action="ignore"):
+                    torch.compile(Model(function), backend=backend)(*tensors)
+            raise
 
 
 def onnx_model(function, tensors, is_dynamo, dynamic):

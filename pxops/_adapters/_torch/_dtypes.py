@@ -306,7 +306,7 @@ def _common(call: Context, operation: Operation, arguments: list[Any]) -> Any:
     names, places, data = operation.names, operation.data_at, operation.data_of(arguments)
     own = [a.dtype for a in data if isinstance(a, Tensor)]
     is_cast = operation.joins and any(arguments[a] is not usual for a, usual in operation.options)
-    if own and own.count(own[0]) == len(data) and not is_cast:
+    if len(own) == len(data) and len(set(own)) == 1 and not is_cast:
         return torch_dtype(call.name, names[places[0]], own[0])
     if operation.joins:
         return _align_pieces(call, operation, arguments)

@@ -62,7 +62,9 @@ def surely(condition: Any) -> bool:
         return bool(condition)
     from torch.fx.experimental import symbolic_shapes as shapes
 
-    return bool(getattr(shapes, "guard_or_false", shapes.statically_known_true)(condition))
+    # The second is torch 2.7's.
+    name = "guard_or_false" if hasattr(shapes, "guard_or_false") else "guard_size_oblivious"
+    return bool(getattr(shapes, name)(condition))
 
 
 def has_memory(tensor: Tensor) -> bool:

@@ -32,7 +32,7 @@ def _places(call: Context, shape: Any, indices: Tensor, axis: Any, mode: str) ->
 
     def details() -> str:
         values, fits = [torch.func.debug_unwrap(a).flatten() for a in (indices[None], inside[None])]
-        return f" with size {length}: index {values[int(fits.byte().argmin())].item()}"
+        return f" with size {length}: index {values[int(fits.byte().argmin())].tolist()}"
 
     call.values(inside, IndexError, f"an index is out of bounds for axis {at}", details)
     # An ONNX model loses that check, and has to fail on the index.
