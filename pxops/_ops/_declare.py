@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import builtins
-import importlib
 import sys
 from collections.abc import Callable, Sequence
 from functools import cache, partial
@@ -120,7 +119,7 @@ class Operation(Dispatcher):
     @cache
     def adapter(library: str) -> Any:
         """The module whose `run` serves that library's arrays. It is loaded with the first."""
-        return importlib.import_module(f"pxops._adapters._{library}")
+        return __import__(f"pxops._adapters._{library}", fromlist=["run"])
 
 
 @cache

@@ -1,6 +1,5 @@
 """NumPy's nan-functions in one pass, with its bits and its warnings."""
 
-import inspect
 import sys
 import warnings
 from typing import Any
@@ -15,10 +14,16 @@ __all__ = ["nanmax", "nanmean", "nanmin", "nanstd", "nansum", "nanvar"]
 
 UNSET: Any = np._NoValue
 _CALLS = {name: Call(name, _cpu) for name in __all__}
-_SIGNATURES = {name: inspect.signature(getattr(np, name)) for name in __all__}
-_POSITIONAL = {
-    name: [own.name for own in signature.parameters.values() if own.kind != own.KEYWORD_ONLY]
-    for name, signature in _SIGNATURES.items()
+# NumPy's, by place and then by name only. `inspect` would tell them, but is slow to import.
+_PARAMETERS = {
+    name: (by_place.split(), {*by_place.split(), *by_name.split()})
+    for names, by_place, by_name in [
+        (["nansum"], "a axis dtype out keepdims initial where", ""),
+        (["nanmean"], "a axis dtype out keepdims", "where"),
+        (["nanvar", "nanstd"], "a axis dtype out ddof keepdims", "where mean correction"),
+        (["nanmin", "nanmax"], "a axis out keepdims initial where", ""),
+    ]
+    for name in names
 }
 _FLOATS = {code: np.dtype(code) for code in "fd"}
 # Then NumPy adds a buffer's length at a time even if it needs no buffer, and may take the extreme
@@ -44,7 +49,7 @@ def _like_numpy(name: str, what: str, example: str) -> Any:
         return getattr(np, name)(*arguments, **keywords)
 
     function.__name__ = function.__qualname__ = name
-    function.__signature__ = _SIGNATURES[name]  # type: ignore[attr-defined]
+    function.__wrapped__ = getattr(np, name)  # type: ignore[attr-defined]
     function.__doc__ = f"""The {what} of what is not NaN, with the bits of `numpy.{name}`.
 
     >>> px.{name}(np.array([[1.0, np.nan, 5.0], [3.0, 3.0, np.nan]]), axis=1)
@@ -63,8 +68,9 @@ nanmax = _like_numpy("nanmax", "maximum", "5., 3.")
 
 def on_kernels(name: str, /, *arguments: Any, **keywords: Any) -> Any:
     """Raises `NoKernel` before it has any effect: with no reason if NumPy has no work to do."""
-    given = dict(zip(_POSITIONAL[name], arguments, strict=False), **keywords)
-    is_known = "a" in given and given.keys() <= _SIGNATURES[name].parameters.keys()
+    by_place, known = _PARAMETERS[name]
+    given = dict(zip(by_place, arguments, strict=False), **keywords)
+    is_known = "a" in given and given.keys() <= known
     if not is_known or len(given) < len(arguments) + len(keywords):
         raise NoKernel("")
     return _reduce(name, **given)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from inspect import getattr_static
 from typing import Any
 
 import numpy as np
@@ -39,7 +38,7 @@ def where(mask: Any, /, *sides: Any) -> Any:
     if not sides:
         return nonzero(mask)
     mask = truths(mask)
-    dtype, arrays = promoted(sides, lambda samples: probe(np.where, np.arange(2) < 1, *samples))
+    dtype, arrays = promoted(sides, lambda samples: probe(np.where, [True, False], *samples))
     probe(np.broadcast, mask, *arrays)
     # NumPy's reports no floating-point error in a cast, and ours only in a scalar's.
     x, y = [side if side.ndim else castable(side, dtype) for side in arrays]
@@ -249,8 +248,9 @@ def _require_same(ours: DType, numpys: DType) -> None:
 
 def _has_no_priority(piece: Any) -> bool:
     """With any, a subclass makes the result. It may be a property, which only NumPy is to run."""
-    own = 0 if type(piece) is np.ndarray else getattr_static(piece, "__array_priority__", 0)
-    return own is np.ndarray.__array_priority__ or (type(own) in (int, float) and own <= 0)
+    classes = [cls for cls in type(piece).__mro__ if cls is not np.ndarray]
+    found = [getattr(own, "__dict__", {}).get("__array_priority__", 0) for own in (piece, *classes)]
+    return all(type(own) in (int, float) and own <= 0 for own in found)
 
 
 def _is_true_silently(array: Array) -> bool:

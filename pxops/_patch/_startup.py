@@ -70,16 +70,14 @@ def start() -> None:
 
     def patch() -> None:
         nonlocal profile
-        from importlib import import_module
-
         try:
-            patch_numpy = import_module("pxops._patch").patch_numpy
+            patch_numpy = __import__("pxops._patch", fromlist=["patch_numpy"]).patch_numpy
         except Exception as error:
             # As in a sub-interpreter, or under a stand-in. The program has asked only for NumPy.
             sys.stderr.write(f"pxops: NumPy stays unpatched: {error}\n")
             return
         if is_profiled and os.getpid() == process:
-            profile = import_module("pxops._patch._profile").Profile(begun)
+            profile = __import__("pxops._patch._profile", fromlist=["Profile"]).Profile(begun)
         sys.modules["pxops"]._restore_affinity()
         patch_numpy()
 
