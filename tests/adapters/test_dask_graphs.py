@@ -92,6 +92,15 @@ def test_every_function_dtype_and_shape(name, rng):
         check_case(case, rng, share=rng.choice([0.6, 1]))
 
 
+@pytest.mark.parametrize("axis", [0, 1, 2])
+@pytest.mark.parametrize("index_shape", [(), (1,), (1, 2), (2, 1, 3)], ids=str)
+def test_take_grad_takes_indices_of_any_shape(index_shape, axis, rng):
+    a, indices = np.empty((2, 4, 3)), rng.integers(2, size=index_shape)
+    grad = rng.integers(9, size=a.take(indices, axis).shape).astype("f8")
+    lazy = px.take_grad(a, indices, da.from_array(grad, 2), axis)
+    check(lazy, px.take_grad(a, indices, grad, axis))
+
+
 @pytest.mark.parametrize("shape", [(), (3, 0, 2)], ids=str)
 def test_zero_dimensions_and_zero_size(shape, rng):
     for case in cases.calls("f8", shape, names=LAZY):

@@ -7,6 +7,8 @@ from math import prod
 from types import SimpleNamespace
 from typing import Any
 
+import numpy as np
+
 from pxops import _ops as px
 from pxops._adapters._dask import _grid as grid
 from pxops._adapters._dask._arguments import padding
@@ -51,10 +53,11 @@ def take_grad(name: str, a: Any, indices: Any, out_grad: Any, axis: Any, mode: A
         grid.require_known(name, own, value.shape)
     shape = (prod(a.shape),) if axis is None or not a.shape else a.shape
     grid.require_fit(name, "out_grad", out_grad.shape, replaced(shape, at, indices.shape))
-    grad = _whole(
-        name, "out_grad", grid.lazy(out_grad).reshape(replaced(shape, at, (indices.size,))), at
-    )
-    own = _whole(name, "indices", grid.lazy(indices).reshape(indices.size), 0)
+    # Dask's own `reshape` fails on some shapes with a length of 1.
+    rows = np.moveaxis(grid.lazy(out_grad), range(at, at + indices.ndim), range(indices.ndim))
+    rows = np.moveaxis(flattened(name, "out_grad", rows, indices.ndim), 0, at)
+    grad = _whole(name, "out_grad", rows, at)
+    own = _whole(name, "indices", flattened(name, "indices", grid.lazy(indices)), 0)
     kernel = partial(px.take_grad, mode=mode_of(name, mode))
     return _summed(name, kernel, shape, at, [at], (own, at), grad).reshape(a.shape)
 
