@@ -59,15 +59,20 @@ def along_shape(function: Any, own: Shape, indices: Shape, axis: Any) -> tuple[S
 
 def resolved(index: Any, is_uint64: bool, length: Any, mode: str) -> tuple[Any, Any]:
     """For another library's int64 indices: places within the axis, and which of them are meant."""
+
+    # Torch cannot export bools times a length to ONNX.
+    def if_negative(number: Any) -> Any:
+        return index.clip(-1, 0) * -number
+
     if mode == "clip":
         places = index.clip(0, length - 1)
-        return places + (index < 0) * (length - 1) if is_uint64 else places, None
+        return places + if_negative(length - 1) if is_uint64 else places, None
     if mode == "wrap":
-        return (
-            index % length + (index < 0) * (2**64 % length) if is_uint64 else index
-        ) % length, None
+        # It cannot export a remainder by a plain length either.
+        places = index % (0 * index + length)
+        return (places + if_negative(2**64 % length)) % length if is_uint64 else places, None
     inside = (index >= (0 if is_uint64 or mode == "fill" else -length)) & (index < length)
-    return (index + (index < 0) * length) * inside, inside
+    return (index + if_negative(length)) * inside, inside
 
 
 def _first_stray(backend: Any, indices: Any, length: int) -> Any:

@@ -79,7 +79,7 @@ def exports():
     for name in CALLS:
         for is_dynamo in (False, True):
             for dtype in ("f4", "f2", "?") if is_dynamo else ("f4", "f2", "f8", "i8", "i2", "?"):
-                is_quick = dtype == "f4" and (name == "masked_scatter" or not is_dynamo)
+                is_quick = dtype == "f4" and (name in ("masked_scatter", "take") or not is_dynamo)
                 yield pytest.param(
                     name, is_dynamo, dtype, marks=[pytest.mark.slow] * (not is_quick)
                 )

@@ -36,7 +36,7 @@ def _places(call: Context, shape: Any, indices: Tensor, axis: Any, mode: str) ->
 
     call.values(inside, IndexError, f"an index is out of bounds for axis {at}", details)
     # An ONNX model loses that check, and has to fail on the index.
-    return shape, at, places + ~inside * prod(shape) if is_onnx_export() else places, None
+    return shape, at, places + (~inside).long() * prod(shape) if is_onnx_export() else places, None
 
 
 def _numbers(call: Context, shape: Any, indices: Tensor, axis: Any) -> Tensor:
@@ -79,7 +79,7 @@ def take_grad(call: Context, a: Any, indices: Any, grad: Any, axis: Any, mode: A
     before, after = shape[:at], shape[at + 1 :]
     call.shape("out_grad", grad, (*before, *indices.shape, *after))
     # What was filled goes to one more slice, which is dropped.
-    places = (places if inside is None else places + ~inside * shape[at]).flatten()
+    places = (places if inside is None else places + (~inside).long() * shape[at]).flatten()
     terms = widened(grad, grad.dtype).reshape((*before, places.shape[0], *after))
     spots = places.reshape((places.shape[0], *[1] * len(after))).expand(terms.shape)
     sums = terms.new_zeros((*before, shape[at] + 1, *after)).scatter_add(at, spots, terms)
