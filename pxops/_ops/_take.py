@@ -75,6 +75,11 @@ def resolved(index: Any, is_uint64: bool, length: Any, mode: str) -> tuple[Any, 
     return (index + if_negative(length)) * inside, inside
 
 
+def rotated(array: Any, middle: int, end: int) -> Any:
+    """With the axes from `middle` to `end` first."""
+    return array.transpose([*range(middle, end), *range(middle), *range(end, array.ndim)])
+
+
 def _first_stray(backend: Any, indices: Any, length: int) -> Any:
     room, small = (
         np.iinfo(indices.dtype if indices.dtype.kind != "b" else "u1"),

@@ -15,6 +15,7 @@ import numpy as np
 
 from pxops._backend import Pick, Shape
 from pxops._ops import Mask, masked_select
+from pxops._ops._take import rotated
 from pxops._patch._hooks import probe
 from pxops._patch._operands import (
     MOST_AXES,
@@ -57,7 +58,7 @@ def get(array: Array, key: Any, /) -> Array:
         result = _rows(view, Mask(mask))
     if place:
         lead = result.ndim - view.ndim + (len(indices) or mask.ndim)
-        result = _rotated(result, lead, lead + place)
+        result = rotated(result, lead, lead + place)
     # The base class's wrap is how indexing makes a subclass too: over the result, after `array`.
     return result if x is array else np.ndarray.__array_wrap__(array, result)
 
@@ -203,15 +204,11 @@ def _arranging(row: Array, step: float) -> Callable[[Array], Array]:
     return lambda a: a.transpose(*order[:outer], *range(a.ndim - row.ndim), *order[outer:])
 
 
-def _rotated(array: Array, middle: int, end: int) -> Array:
-    return array.transpose(*range(middle, end), *range(middle), *range(end, array.ndim))
-
-
 def _lined_up(source: Array, lead: int, row: Array, place: int) -> Array:
     """The values, with the axes that run along the mask or the indices first."""
     require(source.ndim <= lead + row.ndim, "value with surplus axes")
     source = source[(*[None] * (lead + row.ndim - source.ndim), ...)]
-    return _rotated(source, place, place + lead)
+    return rotated(source, place, place + lead)  # type: ignore[no-any-return]
 
 
 def _assign_under(mask: Array, view: Array, source: Array, place: int) -> None:

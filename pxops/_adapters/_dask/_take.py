@@ -7,14 +7,12 @@ from math import prod
 from types import SimpleNamespace
 from typing import Any
 
-import numpy as np
-
 from pxops import _ops as px
 from pxops._adapters._dask import _grid as grid
 from pxops._adapters._dask._arguments import padding
 from pxops._adapters._dask._runs import flattened
 from pxops._backend import Shape
-from pxops._ops._take import along_shape, mode_of
+from pxops._ops._take import along_shape, mode_of, rotated
 from pxops._rules import axis_index, replaced, require_summable
 
 
@@ -54,8 +52,8 @@ def take_grad(name: str, a: Any, indices: Any, out_grad: Any, axis: Any, mode: A
     shape = (prod(a.shape),) if axis is None or not a.shape else a.shape
     grid.require_fit(name, "out_grad", out_grad.shape, replaced(shape, at, indices.shape))
     # Dask's own `reshape` fails on some shapes with a length of 1.
-    rows = np.moveaxis(grid.lazy(out_grad), range(at, at + indices.ndim), range(indices.ndim))
-    rows = np.moveaxis(flattened(name, "out_grad", rows, indices.ndim), 0, at)
+    rows = rotated(grid.lazy(out_grad), at, at + indices.ndim)
+    rows = rotated(flattened(name, "out_grad", rows, indices.ndim), 1, at + 1)
     grad = _whole(name, "out_grad", rows, at)
     own = _whole(name, "indices", flattened(name, "indices", grid.lazy(indices)), 0)
     kernel = partial(px.take_grad, mode=mode_of(name, mode))
