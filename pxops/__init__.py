@@ -9,6 +9,10 @@ _cpus = _os.sched_getaffinity(0) if hasattr(_os, "sched_getaffinity") else None
 
 def _restore_affinity() -> None:
     """Under OMP_PROC_BIND, loading OpenMP binds the thread, and all that it starts, to one CPU."""
+    from pxops import _config
+
+    # LLVM's does so only at the first question.
+    _config.get_num_threads()
     if _cpus and _cpus != _os.sched_getaffinity(0):
         _os.sched_setaffinity(0, _cpus)
 

@@ -50,7 +50,8 @@ def raise_at(step, error):
 
     def trace(frame, event, argument):
         if event == "call":
-            frame.f_trace_opcodes = True
+            # Hypothesis has a callback for the garbage collector, which would swallow the error.
+            frame.f_trace_opcodes = "hypothesis" not in frame.f_code.co_filename
         elif event == "exception" and argument[0] is GeneratorExit:
             # Python handles no signal in the bytecodes that close a generator expression.
             frame.f_trace_opcodes = False
