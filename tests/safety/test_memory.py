@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from cases import call, check
-from children import UNDER_ASAN, returned
+from children import EMULATOR, UNDER_ASAN, returned
 from mistakes import impossible
 from paths import CodePath, each, running
 
@@ -17,7 +17,8 @@ from pxops._cpu import _core
 
 MIB = 2**20
 real_allocator = pytest.mark.skipif(
-    sys.platform != "linux" or UNDER_ASAN, reason="needs Linux, and ASan reserves memory of its own"
+    sys.platform != "linux" or UNDER_ASAN or EMULATOR == "qemu",
+    reason="needs Linux's RLIMIT_AS, which qemu ignores and ASan exceeds",
 )
 
 

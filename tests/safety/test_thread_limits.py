@@ -10,7 +10,7 @@ from pathlib import Path
 import cases
 import numpy as np
 import pytest
-from children import UNDER_ASAN, printed, returned
+from children import EMULATOR, UNDER_ASAN, printed, returned
 from paths import FORCED, running, team_of
 
 import pxops as px
@@ -266,6 +266,7 @@ def test_a_limit_on_threads_costs_only_speed(room):
 @on_linux
 @with_openmp
 @pytest.mark.skipif(UNDER_ASAN, reason="ASan reserves terabytes")
+@pytest.mark.skipif(EMULATOR == "qemu", reason="qemu ignores RLIMIT_AS")
 @pytest.mark.parametrize(
     ("name", "size"),
     [("OMP_STACKSIZE", "4G"), ("OMP_STACKSIZE", " 4096 m "), ("GOMP_STACKSIZE", "4194304")],
