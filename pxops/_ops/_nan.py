@@ -110,7 +110,7 @@ def _reduce(
         raise NoKernel("an out of another type, dtype or order")
     events = skip_nan(name, x, with_all_axes, ddof, chunk)
     if events:
-        _report_errors(name, events)
+        _report_errors(name, events, type(a))
     if name == "nanstd":
         np.sqrt(result, out=result)
     if out is not None:
@@ -146,15 +146,15 @@ def _is_like(out: Any, result: Any) -> bool:
     return bool(is_ordered and out.flags.behaved and 0 not in out.strides)
 
 
-def _report_errors(name: str, events: int) -> None:
+def _report_errors(name: str, events: int, kind: Any) -> None:
     """NumPy reports an invalid step itself, on a slice that has the same one."""
     if events & Event.OVERFLOW or (events & Event.UNDERFLOW and np.geterr()["under"] != "ignore"):
         # Only NumPy's separate passes tell in which step it was.
         raise NoKernel("an overflow or underflow")
     if events & Event.CANCELLED:
-        getattr(np, name)(np.array([np.inf, -np.inf]))
+        getattr(np, name)(np.array([np.inf, -np.inf]).view(kind))
     if events & Event.INFINITE and name in ("nanvar", "nanstd"):
-        np.nanvar(np.array([np.inf]))
+        np.nanvar(np.array([np.inf]).view(kind))
 
 
 def _warn_of_too_few(name: str) -> None:

@@ -91,7 +91,9 @@ def at(ufunc: Any, array: Any, key: Any, value: Any, /) -> int | None:
     x = destination(*given)
     _, indices, view, place = _parsed(x, key)
     require(indices, "mask")
-    require(x.dtype.char in _UFUNCS[ufunc] and x.dtype.isnative, f"dtype {x.dtype.name}")
+    if not (x.dtype.char in _UFUNCS[ufunc] and x.dtype.isnative):
+        # The name is found by NumPy's Python, which is slow and may swallow a signal's exception.
+        require(False, f"dtype {x.dtype.name}")
     is_scalar = type(value) in (bool, int, float, complex) or issubclass(type(value), np.number)
     terms = data(np.asarray(value) if is_scalar else value)
     source, is_sum = castable(terms, x.dtype), _UFUNCS[ufunc] is _SUMS

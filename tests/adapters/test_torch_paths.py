@@ -1,5 +1,6 @@
 """Under vmap, export and torch.compile, a call gives eager mode's bits and eager mode's errors."""
 
+import warnings
 from functools import partial
 
 import cases
@@ -25,7 +26,10 @@ UNTRACED = ("Mask.from_bits", "Mask.invert", "Mask.or", "Mask.xor")
 
 
 def inductor(function, tensors):
-    return compiled(function, tensors, "inductor")
+    with warnings.catch_warnings():
+        # Its own lowering of `diagonal` calls this.
+        warnings.filterwarnings("ignore", "`torch._prims_common.check` is deprecated")
+        return compiled(function, tensors, "inductor")
 
 
 def same(got, expected, label=""):

@@ -111,7 +111,9 @@ def test_every_layout_and_width_across_blocks(dtype):
     shapes = ((2 * BLOCK + 5,), (131, 257), (11003, 3), (3, 11003), (29, 31, 37))
     turn = cases.WIDTHS.index(dtype)
     for case in cases.sweep([dtype], shapes=shapes[turn:] + shapes[:turn]):
-        verify([case], outs=cases.OUT_LAYOUTS)
+        # Sums of so many halves overflow.
+        with np.errstate(over="ignore"):
+            verify([case], outs=cases.OUT_LAYOUTS)
 
 
 def check_large(calls):

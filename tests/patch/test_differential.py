@@ -238,7 +238,13 @@ def assignment(draw):
     with contextlib.suppress(Exception):
         shape = np.empty(x.shape, bool)[key].shape
     function = increase if draw.rarely(0.1) and x.dtype.kind in "iu" else operator.setitem
-    return function, (x, key, draw.value(shape, x)), {}
+    value = draw.value(shape, x)
+    # NumPy 2.4 itself can crash when it assigns an integer to variable-width strings.
+    return (
+        function,
+        (x, key, str(value) if x.dtype.kind == "T" and type(value) is int else value),
+        {},
+    )
 
 
 def at(draw):
