@@ -248,6 +248,8 @@ def _require_same(ours: DType, numpys: DType) -> None:
 
 def _has_no_priority(piece: Any) -> bool:
     """With any, a subclass makes the result. It may be a property, which only NumPy is to run."""
+    if type(piece) is np.ndarray:
+        return True
     classes = [cls for cls in type(piece).__mro__ if cls is not np.ndarray]
     found = [getattr(own, "__dict__", {}).get("__array_priority__", 0) for own in (piece, *classes)]
     return all(type(own) in (int, float) and own <= 0 for own in found)

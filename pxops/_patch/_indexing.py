@@ -16,7 +16,7 @@ import numpy as np
 from pxops._backend import Pick, Shape
 from pxops._ops import Mask, masked_select
 from pxops._ops._take import rotated
-from pxops._patch._hooks import probe
+from pxops._patch._hooks import Declined, probe
 from pxops._patch._operands import (
     MOST_AXES,
     Array,
@@ -93,7 +93,7 @@ def at(ufunc: Any, array: Any, key: Any, value: Any, /) -> int | None:
     require(indices, "mask")
     if not (x.dtype.char in _UFUNCS[ufunc] and x.dtype.isnative):
         # The name is found by NumPy's Python, which is slow and may swallow a signal's exception.
-        require(False, f"dtype {x.dtype.name}")
+        raise Declined(f"dtype {x.dtype.name}")
     is_scalar = type(value) in (bool, int, float, complex) or issubclass(type(value), np.number)
     terms = data(np.asarray(value) if is_scalar else value)
     source, is_sum = castable(terms, x.dtype), _UFUNCS[ufunc] is _SUMS
