@@ -83,10 +83,12 @@ PX_INLINE void px_prefetch_run(const char *base, ptrdiff_t offset, size_t bytes)
 
 /* Fills `size` bytes with a value, by doubling what is written while that stays in the cache. */
 static inline void px_repeat(char *out, const char *value, size_t width, size_t size) {
+    const size_t cached_bytes = 4096;
     memcpy(out, value, width);
-    for (size_t done = width, period = width; done < size; period = done <= 4096 ? done : period) {
+    for (size_t done = width, period = width; done < size;) {
         memcpy(out + done, out, px_min(period, size - done));
         done += period;
+        period = done <= cached_bytes ? done : period;
     }
 }
 

@@ -209,7 +209,18 @@ cdef inline bint _is_one_long_block(const Traversal* order, DType dtype) noexcep
     return 0 < order.size <= long_block(dtype.itemsize) and not _team.is_forced
 
 
-cdef HostMask _at_once(tuple test, DType dtype, tuple shape, const Traversal* order):
+cdef HostMask _at_once(tuple first, tuple second, DType dtype, tuple shape, const Traversal* order):
+    cdef HostMask mask = _tested(first, dtype, shape, order), more
+    if second is not None:
+        more = _tested(second, dtype, shape, order)
+        for word in range((order.size + 63) // 64):
+            mask.words[word] &= more.words[word]
+    mask.note(0, order.size)
+    return mask.finished()
+
+
+cdef HostMask _tested(tuple test, DType dtype, tuple shape, const Traversal* order):
+    """Its bits are yet to be counted."""
     cdef uint64_t[64] a_tail, b_tail
     cdef Run a, b
     _a = dense_or_constant(&a, test[0], dtype, order, NULL)
@@ -223,8 +234,7 @@ cdef HostMask _at_once(tuple test, DType dtype, tuple shape, const Traversal* or
     a.data = <char*>memcpy(a_tail, a.data + 64 * words * a.stride, rest)
     b.data = <char*>memcpy(b_tail, b.data + 64 * words * b.stride, rest)
     kernels.compare(mask.words + words, a, b, rest > 0, relation, _numbers(dtype), dtype.itemsize)
-    mask.note(0, order.size)
-    return mask.finished()
+    return mask
 
 
 def compare(tuple comparisons not None, shaped, /):
@@ -248,8 +258,8 @@ def compare(tuple comparisons not None, shaped, /):
         mask = _by_numpy(x, OPERATORS[test[1]][2], value, shape, &order)
     elif dtype.kind != b"f" and value is x and <Relation>first[1] == PX_UNEQUAL:
         return copied("", 0, shape)
-    elif second is None and kernels.compare and _is_one_long_block(&order, dtype):
-        mask = _at_once(first, dtype, shape, &order)
+    elif kernels.compare and _is_one_long_block(&order, dtype):
+        mask = _at_once(first, second, dtype, shape, &order)
     else:
         mask = _by_kernel(first, second, dtype, shape, &order)
     return mask if order.is_c_order else in_c_order_of(laid_along(mask, &order), shape)
