@@ -32,7 +32,7 @@ def test_only_the_documented_names_are_public():
     assert public == set(px.__all__) == {*cases.FUNCTIONS, *SKIP_NAN, *SETTINGS, "Mask"}
 
 
-@pytest.mark.parametrize("name", [*IN_NUMPY[1:], *VIEWS, *SKIP_NAN, "nonzero"])
+@pytest.mark.parametrize("name", [*IN_NUMPY[1:], *VIEWS, "nonzero"])
 def test_signatures_add_only_keywords_to_numpy_s(name):
     try:
         theirs = inspect.signature(getattr(np, name)).parameters

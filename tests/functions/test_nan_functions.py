@@ -1,5 +1,6 @@
 """The nan-functions against NumPy's: bits, types, strides, warnings and errors."""
 
+import inspect
 import itertools
 import tracemalloc
 import warnings
@@ -9,6 +10,7 @@ import pytest
 from paths import EVERY_PATH, FORCED, running
 
 import pxops as px
+from pxops._ops._nan import _PARAMETERS
 
 NAMES = ["nansum", "nanmean", "nanvar", "nanstd", "nanmin", "nanmax"]
 # Around a vector, a leaf of NumPy's tree, a block, NumPy's buffer and a task.
@@ -200,6 +202,13 @@ def test_a_memmap_runs_on_the_kernels(rng, tmp_path):
     x[:, 0] = np.nan
     for name in NAMES:
         assert_like_numpy(name, x, axis=0)
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_the_table_of_parameters_is_numpy_s(name):
+    theirs = inspect.signature(getattr(np, name)).parameters
+    by_place = [own for own, p in theirs.items() if p.kind == p.POSITIONAL_OR_KEYWORD]
+    assert _PARAMETERS[name] == (by_place, set(theirs))
 
 
 def test_an_override_comes_first():
