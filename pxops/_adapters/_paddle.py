@@ -4,7 +4,6 @@
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Callable, Sequence
 from functools import partial, reduce
 from types import SimpleNamespace
@@ -13,20 +12,12 @@ from typing import Any
 import numpy as np
 import paddle
 
+from pxops._adapters._host import as_arrays, as_tensors, quietly
 from pxops._adapters._linear import Linear, keep_shapes, kept
 from pxops._backend import DType
 from pxops._ops import stack
 from pxops._ops._declare import Operation
-from pxops._rules import (
-    RAW_BFLOAT16,
-    Call,
-    as_array,
-    is_bfloat16,
-    is_number,
-    listed,
-    require_cast,
-    stored,
-)
+from pxops._rules import RAW_BFLOAT16, Call, as_array, is_number, listed, require_cast, stored
 
 _Map = Callable[..., tuple[Any, ...]]
 _Tensor: Any = paddle.Tensor
@@ -34,8 +25,6 @@ _Tensor: Any = paddle.Tensor
 _DTYPES = {np.dtype(code).name: np.dtype(code) for code in "?bBhiqefdFD"}
 _DTYPES["bfloat16"] = RAW_BFLOAT16
 _SEQUENCES = ("out", "pieces", "gapped")
-# Paddle's sums overflow in silence, and float16 gradients under a GradScaler do by design.
-_quietly = np.errstate(over="ignore", invalid="ignore")(operator.call)
 # Views are Paddle's own, so that it notices writes through them.
 _VIEWS = SimpleNamespace(
     slices=lambda tensor, axis: tuple(tensor.unbind(axis)),
@@ -59,23 +48,19 @@ def run(operation: Operation, arguments: list[Any]) -> Any:
         views = operation.wrapper(Call(call.name, _VIEWS), arguments[0].detach(), *arguments[1:])
     keep_shapes(operation, arguments, _Tensor)
     _align(operation, arguments)
-    data, plain = operation.data_of(arguments), [_array(value) for value in arguments]
+    data, plain = operation.data_of(arguments), _arrays(arguments)
     out = operation.argument(arguments, "out")
     needs = [_is_tracked(item) for item in data]
     if out is not None and (any(needs) or any(map(_is_tracked, listed(out)))):
         raise RuntimeError(f"{call}: autograd cannot follow out=; drop it, or use paddle.no_grad()")
     if operation.transpose and any(needs):
         return _record(operation, plain, data, needs, views)
-    result = _quietly(operation.serve, *plain) if views is None else views
-    if out is None:
-        return _tensor(call, result)
-    results = list(listed(result))
-    for index, target in enumerate(listed(out)):
-        is_written = results[index] is not None and target is not None
-        results[index] = target if is_written else _tensor(call, results[index])
-        if is_written and isinstance(target, _Tensor):
+    result = quietly(operation.serve, *plain) if views is None else views
+    result = as_tensors(result, partial(_tensor, call), out)
+    for target in () if out is None else listed(result):
+        if isinstance(target, _Tensor):
             target._bump_inplace_version()
-    return tuple(results) if type(result) is tuple else results[0]
+    return result
 
 
 def _checked(call: Call, name: str, value: Any) -> Any:
@@ -96,23 +81,17 @@ def _is_tracked(value: Any) -> bool:
     return isinstance(value, _Tensor) and not value.stop_gradient and paddle.is_grad_enabled()
 
 
-def _array(value: Any) -> Any:
-    if type(value) in (list, tuple):
-        return type(value)([_array(item) for item in value])
-    if type(value) is np.ndarray and is_bfloat16(value.dtype):
-        return value.view(RAW_BFLOAT16)
-    if not isinstance(value, _Tensor):
-        return value
-    if value.dtype == paddle.bfloat16:
-        return np.from_dlpack(value.detach().view("int16")).view(RAW_BFLOAT16)
-    return np.from_dlpack(value.detach())
+def _arrays(value: Any) -> Any:
+    return as_arrays(value, _Tensor, _array)
+
+
+def _array(tensor: Any) -> Any:
+    if tensor.dtype == paddle.bfloat16:
+        return np.from_dlpack(tensor.detach().view("int16")).view(RAW_BFLOAT16)
+    return np.from_dlpack(tensor.detach())
 
 
 def _tensor(call: Call, value: Any) -> Any:
-    if type(value) is tuple:
-        return tuple([_tensor(call, item) for item in value])
-    if not isinstance(value, (np.ndarray, np.generic, int)):
-        return value
     array = as_array(call, "the result", value)
     if array.dtype.kind == "u" and array.itemsize > 1:
         signed = np.dtype(np.int32 if array.itemsize == 2 else np.int64)
@@ -179,7 +158,7 @@ def _align(operation: Operation, arguments: list[Any]) -> None:
         is_kept = (
             isinstance(value, _Tensor) or value is None or (is_number(value) and role != "data")
         )
-        return value if is_kept else _array(as_array(call, operation.names[place], value))
+        return value if is_kept else _arrays(as_array(call, operation.names[place], value))
 
     def cast(place: int, value: Any) -> Any:
         name, own = operation.names[place], getattr(value, "dtype", None)
@@ -253,7 +232,7 @@ def _record(
 
 def _mapped(call: Call, now: _Map, backward: _Map, forward: _Map, *tensors: Any) -> Sequence[Any]:
     """Of two linear maps each is the other's backward pass, which gives every order."""
-    results = _tensor(call, _quietly(now, *map(_array, tensors)))
+    results = as_tensors(quietly(now, *_arrays(tensors)), partial(_tensor, call))
     if not any(map(_is_tracked, tensors)):
         return results  # type: ignore[no-any-return]
     return _connected(tensors, results, partial(_mapped, call, backward, forward, backward))

@@ -254,13 +254,17 @@ def test_gradients_keep_channels_last():
         assert got.is_contiguous(memory_format=torch.channels_last)
 
 
-@pytest.mark.parametrize("length", [3, 1 << 18])
+@pytest.mark.parametrize("length", [3, 1 << 18, 1 << 21])
 @pytest.mark.parametrize("join", [px.stack, px.concatenate])
 def test_gradients_along_the_first_axis_are_views(join, length):
-    pieces = leaves([torch.ones(length)] * 2)
-    result = join(pieces)
-    grad = torch.ones_like(result)
-    assert torch.autograd.grad(result, pieces, grad)[0].data_ptr() == grad.data_ptr()
+    first, last = leaves([torch.ones(length)] * 2)
+    result = join([first, np.ones(length, "f4"), last])
+    grad = torch.arange(3.0 * length).view(result.shape).requires_grad_()
+    found = torch.autograd.grad(result, [first, last], grad, create_graph=True)
+    expected = grad.view(3, length)[::2]
+    assert [own.data_ptr() for own in found] == [own.data_ptr() for own in expected]
+    assert torch.equal(torch.stack(found), expected)
+    assert torch.autograd.grad(found[1].sum(), grad)[0].view(3, -1).mean(1).tolist() == [0, 0, 1]
 
 
 @pytest.mark.parametrize("dtype", [torch.bool, torch.uint8, torch.int32, torch.bfloat16], ids=str)

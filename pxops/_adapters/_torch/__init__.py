@@ -17,9 +17,6 @@ from pxops._ops import Mask
 from pxops._ops._declare import Operation
 from pxops._rules import MaskBase, listed
 
-# The wrappers word these better, or the kernels can do what torch cannot.
-_DECLINED = (RuntimeError, TypeError, ValueError, IndexError, AttributeError, OverflowError)
-
 
 @state.eager
 def run(operation: Operation, arguments: list[Any]) -> Any:
@@ -27,8 +24,8 @@ def run(operation: Operation, arguments: list[Any]) -> Any:
     try:
         if spelling.cpu and not is_traced and (call := _trial(operation, spelling, arguments)):
             return spelling.function(call, *arguments)
-    except _DECLINED:
-        pass
+    except Exception:
+        pass  # The wrappers word it better, or the kernels can do what torch cannot.
     call = Context(operation.name)
     if operation.gives_view(arguments):
         # Views are torch's own, so that autograd follows writes through them.
@@ -38,18 +35,17 @@ def run(operation: Operation, arguments: list[Any]) -> Any:
     is_direct = out is not None and _can_write(operation, arguments, out)
     dtype = _dtypes.aligned(call, operation, arguments)
     is_plain = all(type(a) in state.PLAIN_TYPES and state.has_memory(a) for a in tensors)
-    if is_traced or not is_plain or dtype is None:
-        return _by_spelling(operation, arguments, tensors, dtype)
-    is_recorded = operation.transpose is not None and state.is_tracked(operation.data_of(arguments))
-    if spelling.prefers(is_recorded, *arguments):
+    data = operation.data_of(arguments) if operation.transpose and not is_traced else ()
+    is_recorded = state.is_tracked(data)
+    if is_traced or not is_plain or dtype is None or spelling.prefers(is_recorded, *arguments):
         return _by_spelling(operation, arguments, tensors, dtype)
     _kernels.prepare(operation, arguments, dtype)
-    if is_direct:
-        return _kernels.write(operation, arguments, on_gpu)
-    if out is not None:
+    if out is not None and not is_direct:
         arguments[operation.out_at] = None
     result = (_kernels.record if is_recorded else _kernels.compute)(operation, arguments, on_gpu)
-    return result if out is None else _spelled.delivered(call, result, out)
+    if is_direct:
+        torch.autograd.graph.increment_version([a for a in listed(result) if isinstance(a, Tensor)])
+    return result if out is None or is_direct else _spelled.delivered(call, result, out)
 
 
 def _trial(operation: Operation, spelling: Spelling, arguments: list[Any]) -> Context | None:

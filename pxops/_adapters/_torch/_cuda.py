@@ -1,8 +1,5 @@
 """Run a call on CUDA tensors, with torch's allocator and current stream."""
 
-from __future__ import annotations
-
-from functools import cache, lru_cache
 from typing import Any
 
 import numpy as np
@@ -14,7 +11,6 @@ from pxops._adapters._torch._state import current_stream
 from pxops._backend import DType, Shape
 from pxops._cuda._compiler import VECTOR
 from pxops._cuda._queue import Maker
-from pxops._rules import c_strides
 
 
 class _Torch(Library):
@@ -45,13 +41,13 @@ class _Torch(Library):
         return array.shape, array.stride(), array.dtype, device, address % VECTOR
 
     def maker(self, device: int, dtype: DType, strides: Shape | None) -> Maker:
-        # This spelling takes about half the time of torch.empty(shape, dtype=, device=).
-        new = _model(device, dtype).new_empty_strided
+        # A model's methods take about half the time of torch.empty(shape, dtype=, device=).
+        model = torch.empty(0, dtype=torch_dtype("pxops", "the result", dtype), device=device)
         steps = strides and [stride // dtype.itemsize for stride in strides]
 
         def make(shape: Shape) -> torch.Tensor:
             try:
-                return new(shape, steps or _c_steps(shape))
+                return model.new_empty_strided(shape, steps) if steps else model.new_empty(shape)
             except torch.OutOfMemoryError as error:
                 raise OutOfMemoryError(*error.args) from None
 
@@ -68,17 +64,6 @@ class _Torch(Library):
 
     def share(self, owner: torch.Tensor) -> None:
         owner.record_stream(torch.cuda.current_stream(owner.device))
-
-
-@cache
-def _model(device: int, dtype: DType) -> torch.Tensor:
-    own = torch_dtype("pxops", "the result", dtype)
-    return torch.empty(0, dtype=own, device=torch.device("cuda", device))
-
-
-@lru_cache(maxsize=1024)
-def _c_steps(shape: Shape) -> Shape:
-    return c_strides(shape, 1)
 
 
 class OutOfMemoryError(torch.OutOfMemoryError, MemoryError):

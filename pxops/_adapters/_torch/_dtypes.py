@@ -53,8 +53,7 @@ RANGES = {
 def find_dtype(dtype: Any) -> torch.dtype | None:
     if isinstance(dtype, torch.dtype):
         return dtype if dtype in TO_NUMPY else None
-    if (found := _TO_TORCH.get(dtype := np.dtype(dtype))) is not None:
-        return found
+    dtype = np.dtype(dtype)
     return torch.bfloat16 if is_bfloat16(dtype) else _TO_TORCH.get(dtype.newbyteorder("="))
 
 
@@ -95,34 +94,18 @@ def require_cast(call: Context, name: str, own: Any, target: Any, rule: Any = "s
     call.require(can_cast(own, target, rule), words, name, own, target, rule, kind=TypeError)
 
 
-def wrapped(function: str, result: Any) -> Any:
+def wrapped(function: str, result: Any) -> Tensor:
     """A NumPy array or scalar as a tensor over the same memory."""
-    if isinstance(result, (int, np.generic)):
-        result = np.asarray(result)
-    elif not isinstance(result, np.ndarray):
-        return result
-    if torch_dtype(function, "the result", result.dtype) is torch.bfloat16:
-        return torch.from_numpy(result.view(np.int16)).view(torch.bfloat16)
-    if not result.dtype.isnative:
-        result = result.astype(result.dtype.newbyteorder("="))
-    return torch.from_numpy(result)
+    dtype = torch_dtype(function, "the result", (array := np.asarray(result)).dtype)
+    if dtype is torch.bfloat16:
+        return torch.from_numpy(array.view(np.int16)).view(dtype)
+    return torch.from_numpy(array.astype(TO_NUMPY[dtype], copy=False))
 
 
-def unwrapped(function: str, value: Any, is_written: bool = False) -> Any:
-    if isinstance(value, torch.Tensor):
-        torch_dtype(function, "a tensor", value.dtype)
-        if value.dtype is torch.bfloat16:
-            return _array(value.resolve_neg().view(torch.int16), is_written).view(RAW_BFLOAT16)
-        return _array(value, is_written)
-    if isinstance(value, (list, tuple)):
-        items = [unwrapped(function, item, is_written) for item in value]
-        return items if isinstance(value, list) else tuple(items)
-    if type(value) is np.ndarray and is_bfloat16(value.dtype):
-        return value.view(RAW_BFLOAT16)
-    return value
-
-
-def _array(tensor: torch.Tensor, is_written: bool) -> Any:
+def unwrapped(function: str, tensor: Tensor, is_written: bool = False) -> Any:
+    if torch_dtype(function, "a tensor", tensor.dtype) is torch.bfloat16:
+        bits = tensor.resolve_neg().view(torch.int16)
+        return unwrapped(function, bits, is_written).view(RAW_BFLOAT16)
     # `numpy()` forbids resizing the storage ever after, so plain inputs go through DLPack.
     if is_written or tensor.is_conj() or tensor.is_neg() or type(tensor) not in PLAIN_TYPES:
         # On the CPU, `force` only detaches and resolves what is lazy.
@@ -273,10 +256,7 @@ def promoted(call: Context, names: Any, *sides: Any) -> tuple[list[Any], torch.d
     """Two operands in the dtype of `torch.result_type`, where scalars and 0-d arrays are weak."""
     values = [_number_or_array(call, names[at], side) for at, side in enumerate(sides)]
     kinds = [_kind(a) if type(a) in NUMBERS else (find_dtype(a.dtype), a.ndim > 0) for a in values]
-    # A real number never promotes floats, which spares the question.
-    own = [kind[0] for kind in kinds if type(kind) is tuple]
-    is_kept = len(own) == 1 and own[0].is_floating_point and 1j not in kinds
-    dtype = own[0] if is_kept else _promotion(call, *kinds)
+    dtype = _promotion(call, *kinds)
     return [_stored(call, names[at], a, dtype) for at, a in enumerate(values)], dtype
 
 

@@ -76,13 +76,11 @@ class GraphMask:
     __and__, __or__, __xor__ = __rand__, __ror__, __rxor__ = tuple(map(_lifted, (and_, or_, xor)))
     compress, decompress = _borrowed(Mask.compress), _borrowed(Mask.decompress)
     to_bits, __array__ = _borrowed(Mask.to_bits), _borrowed(Mask.__array__)
+    reshape = _lifted(lambda truth, *shape: truth.reshape(*shape))
 
     def __init__(self, truth: Tensor) -> None:
         self.truth, self.shape = truth, tuple(truth.shape)
         self.ndim, self.size = truth.ndim, truth.numel()
-
-    def reshape(self, *shape: Any) -> GraphMask:
-        return GraphMask(self.truth.reshape(*shape))
 
     def any(self, axis: Any = None) -> Any:
         return self.count > 0 if axis is None else GraphMask(self.truth.any(axis))

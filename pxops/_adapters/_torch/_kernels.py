@@ -1,12 +1,13 @@
 """Run a call on the kernels, and record it for autograd."""
 
-import operator
+from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from pxops._adapters._host import as_arrays, as_tensors, quietly
 from pxops._adapters._linear import Linear, keep_shapes, kept
 from pxops._adapters._torch import _cuda, _spelled
 from pxops._adapters._torch._checks import Context
@@ -15,18 +16,16 @@ from pxops._adapters._torch._masks import TensorBits
 from pxops._adapters._torch._state import eager, is_concrete, is_tracked
 from pxops._ops import Mask, _packing, where
 from pxops._ops._declare import Operation
-from pxops._rules import MaskBase, listed, mask_of, stored
+from pxops._rules import MaskBase, mask_of, stored
 
 _PACK, _WHERE = _packing.pack.operation, where.operation  # type: ignore[attr-defined]
-# As in torch, a sum overflows in silence: float16 gradients under a GradScaler do so by design.
-_quietly = np.errstate(all="ignore")(operator.call)
 
 
 def prepare(operation: Operation, arguments: list[Any], dtype: Any) -> None:
     keep_shapes(operation, arguments, Tensor)
     for place in operation.masks_at:
         if isinstance(mask := arguments[place], MaskBase) and type(mask._bits) is TensorBits:
-            arguments[place] = _packed(*mask._bits.tensors())
+            arguments[place] = _packed(mask._bits.tensors()[0])
     if "dtype" in operation.names:
         at = operation.names.index("dtype")
         arguments[at] = TO_NUMPY.get(arguments[at])
@@ -46,22 +45,16 @@ def compute(operation: Operation, arguments: list[Any], on_gpu: bool) -> Any:
         return _spelled.run(Context(operation.name), operation, arguments, tensors, dtype)
     if on_gpu:
         return _cuda.run(operation, arguments)
-    name, out_at = operation.name, operation.out_at
-    out = arguments[out_at] if out_at >= 0 else None
-    arrays = [unwrapped(name, value, place == out_at) for place, value in enumerate(arguments)]
-    result = _quietly(operation.apply, operation.call, arrays)
-    if type(result) is not tuple:
-        return wrapped(name, result) if out is None else out
-    pairs = zip(result, out or [None] * len(result), strict=True)
-    return tuple([wrapped(name, own) if to is None or own is None else to for own, to in pairs])
+    out, read = operation.argument(arguments, "out"), partial(unwrapped, operation.name)
+    arrays = as_arrays(arguments, Tensor, read)
+    if out is not None:
+        arrays[operation.out_at] = as_arrays(out, Tensor, partial(read, is_written=True))
+    result = quietly(operation.apply, operation.call, arrays)
+    return as_tensors(result, partial(wrapped, operation.name), out)
 
 
-def _packed(truth: Tensor, places: Tensor | None = None) -> Mask:
-    """On a GPU, the kernels need not wait for a count that is known."""
-    bits = compute(_PACK, [truth], truth.is_cuda)
-    if places is not None and truth.is_cuda:
-        bits.storage.count = len(places)
-    return mask_of(Mask, bits)
+def _packed(truth: Tensor) -> Mask:
+    return mask_of(Mask, compute(_PACK, [truth], truth.is_cuda))
 
 
 def unpacked(mask: MaskBase) -> Tensor:
@@ -78,16 +71,8 @@ def record(operation: Operation, arguments: list[Any], on_gpu: bool) -> Any:
     if isinstance(mask, Tensor) and mask.is_cuda:
         mask = mask.clone() if operation.mask_at is None else _packed(mask)
     else:
-        mask = kept(operation, unwrapped(operation.name, mask))
+        mask = kept(operation, as_arrays(mask, Tensor, partial(unwrapped, operation.name)))
     return Pxops.apply((Linear(operation, arguments, data), mask, on_gpu), *data)
-
-
-def write(operation: Operation, arguments: list[Any], on_gpu: bool) -> Any:
-    targets, result = listed(arguments[operation.out_at]), compute(operation, arguments, on_gpu)
-    for target, written in zip(targets, listed(result), strict=True):
-        if isinstance(target, Tensor) and written is not None:
-            torch.autograd.graph.increment_version(target)
-    return result
 
 
 class Pxops(torch.autograd.Function):
@@ -105,11 +90,16 @@ class Pxops(torch.autograd.Function):
     def backward(ctx: Any, *grads: Any) -> Any:
         linear, mask, has_many = ctx.kept
         grad: Any = grads if has_many else grads[0]
-        needs = ctx.needs_input_grad[1:]
+        needs, operation = ctx.needs_input_grad[1:], linear.operation
+        if "pieces" in operation.roles and operation.argument(linear.template, "axis") == 0:
+            # As in torch, these are views.
+            is_stacked = grad.ndim > len(linear.like[0].shape)
+            parts = grad.unbind() if is_stacked else grad.split([a.shape[0] for a in linear.like])
+            return None, *[part if need else None for part, need in zip(parts, needs, strict=True)]
         is_plain = type(grad) is Tensor and grad.is_cpu and grad.layout is torch.strided
         if is_plain and is_concrete(grad) and not is_tracked(grads):
             # Nothing differentiates further, so the adapter is spared a second visit.
-            arrays = _quietly(linear.transposed, mask, unwrapped("", grad), needs, np.zeros)
-            return None, *[wrapped("", array) for array in arrays]
+            arrays = quietly(linear.transposed, mask, unwrapped("", grad), needs, np.zeros)
+            return None, *as_tensors(tuple(arrays), partial(wrapped, ""))
         model = next(each for each in grads if each is not None)
         return None, *linear.transposed(mask, grad, needs, lambda s: model.new_zeros(()).expand(s))

@@ -2,7 +2,6 @@
 
 import sys
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from typing import Any, TypeVar
 
 import torch
@@ -23,13 +22,11 @@ def eager(function: _Function) -> _Function:
     """`function`, which breaks a compiled graph and runs uncompiled with all that it calls."""
     # `torch.compiler.disable` imports the compiler, which takes seconds, and costs time on each
     # call. Marking the code object does neither.
-    with suppress(AttributeError, TypeError):
-        frames: Any = torch._C._dynamo.eval_frame
-        skip = frames._FrameExecStrategy(frames._FrameAction.SKIP, frames._FrameAction.SKIP)
-        frames.set_code_exec_strategy(function.__code__, skip)
-        function._torchdynamo_disable = True  # type: ignore[attr-defined]
-        return function
-    return torch.compiler.disable(function)
+    frames: Any = torch._C._dynamo.eval_frame
+    skip = frames._FrameExecStrategy(frames._FrameAction.SKIP, frames._FrameAction.SKIP)
+    frames.set_code_exec_strategy(function.__code__, skip)
+    function._torchdynamo_disable = True  # type: ignore[attr-defined]
+    return function
 
 
 def is_traced() -> bool:
@@ -70,9 +67,8 @@ def surely(condition: Any) -> bool:
 def has_memory(tensor: Tensor) -> bool:
     """Whether a kernel can read it: it is not meta, fake, batched, functional or a lazy zero."""
     own: Any = type(tensor)
-    if own is not Tensor and own.__torch_dispatch__ is not Tensor.__torch_dispatch__:
-        return False
-    if not (tensor.is_cpu or tensor.is_cuda):
+    is_dispatched = own is not Tensor and own.__torch_dispatch__ is not Tensor.__torch_dispatch__
+    if is_dispatched or not (tensor.is_cpu or tensor.is_cuda):
         return False
     try:
         return tensor.data_ptr() > tensor.storage_offset() * tensor.itemsize or not tensor.numel()
@@ -87,10 +83,8 @@ def is_concrete(tensor: Tensor) -> bool:
 
 def is_tracked(values: Sequence[Any]) -> bool:
     """Whether a gradient or a tangent passes through them."""
-    if torch.is_grad_enabled():
-        for value in values:
-            if isinstance(value, Tensor) and value.requires_grad:
-                return True
-    if forward_ad._current_level < 0:
-        return False
-    return any(isinstance(a, Tensor) and forward_ad.unpack_dual(a)[1] is not None for a in values)
+    tensors = [value for value in values if isinstance(value, Tensor)]
+    if torch.is_grad_enabled() and any(a.requires_grad for a in tensors):
+        return True
+    tangents = (forward_ad.unpack_dual(a).tangent for a in tensors)
+    return forward_ad._current_level >= 0 and any(tangent is not None for tangent in tangents)

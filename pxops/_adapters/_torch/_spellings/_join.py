@@ -18,10 +18,12 @@ def _copies(call: Context, parts: Any, needs: Any) -> Any:
 
 
 def _joins_better(added: int, is_tracked: bool, arrays: Any, axis: Any, out: Any, *_: Any) -> bool:
-    """Whether only torch gives gradients that are views, or the result's shape or layout."""
-    if out is None and is_tracked and axis in (0, -getattr(arrays[0], "ndim", 0) - added):
-        return True
+    """Whether torch only copies memory in both passes, or alone knows the shape or the layout."""
     tensors = [a for a in arrays if isinstance(a, Tensor)]
+    # A large result on the host gets new pages, which the kernels fault in bulk.
+    is_large = axis == 0 and sum([a.numel() for a in tensors if a.is_cpu]) >= 4 * M
+    if out is None and is_tracked and axis in (0, -tensors[0].ndim - added) and not is_large:
+        return True
     if len({a.ndim for a in tensors}) > 1 and any(a.shape == (0,) for a in tensors):
         return True
     return out is None and not all(a.is_contiguous() for a in tensors)
