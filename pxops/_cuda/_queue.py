@@ -41,7 +41,8 @@ class Allocator(Protocol):
         """The raw handle of the current stream."""
 
     def stream_owner(self, device: int) -> object:
-        """What keeps that handle valid."""
+        """What keeps that handle valid, for a library that destroys its streams."""
+        return None
 
 
 class Queue:

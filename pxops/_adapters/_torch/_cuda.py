@@ -27,8 +27,7 @@ class _Torch(Library):
             if array.ndim:
                 return np.broadcast_to(np.zeros((), dtype), array.shape)
             return np.asarray(unwrapped(function, array))
-        if array.is_neg() or array.is_conj():
-            array = array.resolve_neg().resolve_conj()
+        array = array.resolve_neg().resolve_conj()
         strides = tuple([step * dtype.itemsize for step in array.stride()])
         return Memory(array, array.data_ptr(), tuple(array.shape), strides, dtype)
 
@@ -58,9 +57,6 @@ class _Torch(Library):
 
     def stream(self, device: int) -> int:
         return current_stream(device)
-
-    def stream_owner(self, device: int) -> None:
-        """Torch never destroys its streams."""
 
     def share(self, owner: torch.Tensor) -> None:
         owner.record_stream(torch.cuda.current_stream(owner.device))

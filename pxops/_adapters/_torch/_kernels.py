@@ -25,7 +25,7 @@ def prepare(operation: Operation, arguments: list[Any], dtype: Any) -> None:
     keep_shapes(operation, arguments, Tensor)
     for place in operation.masks_at:
         if isinstance(mask := arguments[place], MaskBase) and type(mask._bits) is TensorBits:
-            arguments[place] = _packed(mask._bits.tensors()[0])
+            arguments[place] = _packed(*mask._bits.tensors())
     if "dtype" in operation.names:
         at = operation.names.index("dtype")
         arguments[at] = TO_NUMPY.get(arguments[at])
@@ -53,8 +53,12 @@ def compute(operation: Operation, arguments: list[Any], on_gpu: bool) -> Any:
     return as_tensors(result, partial(wrapped, operation.name), out)
 
 
-def _packed(truth: Tensor) -> Mask:
-    return mask_of(Mask, compute(_PACK, [truth], truth.is_cuda))
+def _packed(truth: Tensor, places: Tensor | None = None) -> Mask:
+    """A count that is known spares a GPU the wait, which a CUDA graph could not capture."""
+    bits = compute(_PACK, [truth], truth.is_cuda)
+    if places is not None and truth.is_cuda:
+        bits.storage.count = len(places)
+    return mask_of(Mask, bits)
 
 
 def unpacked(mask: MaskBase) -> Tensor:
