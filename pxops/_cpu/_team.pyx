@@ -34,7 +34,7 @@ cdef extern from "threads.h" nogil:
     double px_thread_seconds()
     void px_yield()
     bint px_owns_pool()
-    void px_watch_forks(bint may_be_forked)
+    void px_watch_threads(bint may_be_forked)
     void px_allow_teams(bint allowed)
     int px_room_for(int threads, size_t stack_bytes)
     void px_save_mode(px_float_mode* mode)
@@ -399,6 +399,10 @@ def force(bint forced):
     is_forced = forced
 
 
+def owns_pool():
+    return px_owns_pool()
+
+
 def regions():
     return _regions
 
@@ -407,4 +411,4 @@ def last_team_size():
     return _last_team_size
 
 
-px_watch_forks(may_be_forked())
+px_watch_threads(may_be_forked())

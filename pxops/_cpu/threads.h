@@ -49,7 +49,7 @@ static int px_allowed_cpus(void) {
 #define px_allowed_cpus() PX_MAX_TEAM
 #endif
 #define px_thread_id() 0
-/* It takes the seat, like any other. */
+/* It takes the seat like any other, unless it has a pool from the start. */
 #define px_is_main_thread() 0
 #define px_is_counted(thread) 0
 #endif
@@ -91,6 +91,14 @@ static PX_THREAD_LOCAL int px_stays_serial;
 static PX_THREAD_LOCAL int px_pool;
 /* Held by the one thread that may start a team. */
 static int64_t px_team_lock;
+/* libgomp keeps idle workers for each thread that starts a team. So only the main thread may, and
+ * the one that has this seat, until it ends. */
+static int64_t px_seat;
+static int px_may_be_forked;
+
+static void px_leave_seat(void *seat) {
+    px_exchange((int64_t *)seat, 0);
+}
 
 /* If pxops started those workers, the child turns teams off, to spare other libraries that wait. An
  * older libgomp has one setting for all threads, so our own teams need it lifted. */
@@ -113,9 +121,18 @@ static double px_now(void) {
 /* Windows counts it in ticks of 15 ms, which is too coarse. */
 #define px_thread_seconds() 0.0
 #define px_yield SwitchToThread
+/* Windows has no limit like RLIMIT_NPROC to try. */
 #define px_room_for(threads, stack_bytes) (threads)
-#define px_owns_pool() (PX_OPENMP && (px_pool || (px_pool = 1)))
-#define px_watch_forks(may_be_forked) ((void)(may_be_forked))
+
+static DWORD px_seat_key;
+#define px_holds_seat() (FlsSetValue(px_seat_key, &px_seat) != 0)
+
+/* Windows has no main thread, so this one stands for it. */
+static void px_watch_threads(int may_be_forked) {
+    px_may_be_forked = may_be_forked;
+    px_pool = 1;
+    px_seat = (px_seat_key = FlsAlloc(px_leave_seat)) == FLS_OUT_OF_INDEXES;
+}
 #else
 #include <pthread.h>
 #include <sched.h>
@@ -131,23 +148,9 @@ static double px_seconds(clockid_t clock) {
 #define px_thread_seconds() px_seconds(CLOCK_THREAD_CPUTIME_ID)
 #define px_yield sched_yield
 
-/* libgomp keeps idle workers for each thread that starts a team. So only the main thread may, and
- * the one that has this seat, until it ends. */
-static int64_t px_seat;
 static pthread_key_t px_seat_key;
-static int px_may_be_forked, px_teams_are_off;
-
-static void px_leave_seat(void *seat) {
-    px_exchange((int64_t *)seat, 0);
-}
-
-static int px_owns_pool(void) {
-    if (!px_pool && px_is_main_thread())
-        px_pool = px_may_be_forked ? -1 : 1;
-    else if (!px_pool && !px_exchange(&px_seat, 1))
-        px_pool = !pthread_setspecific(px_seat_key, &px_seat);
-    return PX_OPENMP && px_pool > 0;
-}
+#define px_holds_seat() (!pthread_setspecific(px_seat_key, &px_seat))
+static int px_teams_are_off;
 
 static void px_in_child(void) {
     px_teams_are_off |= px_pool > 1;
@@ -156,7 +159,7 @@ static void px_in_child(void) {
     px_pool = -1;
 }
 
-static void px_watch_forks(int may_be_forked) {
+static void px_watch_threads(int may_be_forked) {
     px_may_be_forked = may_be_forked;
     px_seat = pthread_key_create(&px_seat_key, px_leave_seat) != 0;
     pthread_atfork(NULL, NULL, px_in_child);
@@ -193,3 +196,11 @@ static int px_room_for(int threads, size_t stack_bytes) {
     return count / 2;
 }
 #endif
+
+static int px_owns_pool(void) {
+    if (!px_pool && px_is_main_thread())
+        px_pool = px_may_be_forked ? -1 : 1;
+    else if (!px_pool && !px_exchange(&px_seat, 1))
+        px_pool = px_holds_seat();
+    return PX_OPENMP && px_pool > 0;
+}

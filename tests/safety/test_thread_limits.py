@@ -203,6 +203,31 @@ def test_only_the_main_thread_and_one_other_keep_workers():
     assert all(own <= n <= own + pooled for n, own in zip(counts, [6, 3, 6, 3], strict=True))
 
 
+def pools_of(callers):
+    """The main thread's, and how many each of two generations of callers has."""
+    all_asked, counts = threading.Barrier(callers), []
+
+    def ask(answers):
+        answers.append(_team.owns_pool())
+        all_asked.wait()
+
+    deadline = time.monotonic() + 20
+    while len(counts) < 2 and time.monotonic() < deadline:
+        answers = []
+        threads = [threading.Thread(target=ask, args=(answers,)) for _ in range(callers)]
+        for step in (threading.Thread.start, threading.Thread.join):
+            for thread in threads:
+                step(thread)
+        # A thread gives up its pool a moment after it has been joined.
+        counts += [sum(answers)] * any(answers)
+    return _team.owns_pool() or _system.may_be_forked(), counts
+
+
+@with_openmp
+def test_one_other_thread_at_a_time_has_a_pool():
+    assert returned(pools_of, 6) == (True, [1, 1])
+
+
 @on_linux
 @without_openmp
 def test_plain_threads_serve_every_caller_and_end_with_the_call():
