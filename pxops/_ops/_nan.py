@@ -8,7 +8,7 @@ import numpy as np
 
 from pxops import _cpu
 from pxops._cpu._nan import Event, skip_nan
-from pxops._rules import Call, NoKernel, leave_to_numpy, reduction_output
+from pxops._rules import Call, MaskBase, NoKernel, leave_to_numpy, reduction_output
 
 __all__ = ["nanmax", "nanmean", "nanmin", "nanstd", "nansum", "nanvar"]
 
@@ -46,7 +46,8 @@ def _like_numpy(name: str, what: str, example: str) -> Any:
             raise TypeError(f"{name}: a is a tensor; use masked_sum or masked_mean with ~a.isnan()")
         if reason:
             leave_to_numpy(name, reason)
-        return getattr(np, name)(*arguments, **keywords)
+        own = {key: _unpacked(value) for key, value in keywords.items()}
+        return getattr(np, name)(*map(_unpacked, arguments), **own)
 
     function.__name__ = function.__qualname__ = name
     function.__wrapped__ = getattr(np, name)  # type: ignore[attr-defined]
@@ -56,6 +57,11 @@ def _like_numpy(name: str, what: str, example: str) -> Any:
     array([{example}])
     """
     return function
+
+
+def _unpacked(value: Any) -> Any:
+    """NumPy's ufuncs refuse a Mask as `where`."""
+    return np.asarray(value) if isinstance(value, MaskBase) else value
 
 
 nansum = _like_numpy("nansum", "sum", "6., 6.")

@@ -211,6 +211,14 @@ def test_the_table_of_parameters_is_numpy_s(name):
     assert _PARAMETERS[name] == (by_place, set(theirs))
 
 
+@pytest.mark.parametrize("name", NAMES)
+def test_where_may_be_a_mask(name):
+    x, where = np.array([1.0, np.nan, 4.0, 9.0]), np.array([True, True, True, False])
+    initial = {"initial": 2} if name in ("nanmin", "nanmax") else {}
+    expected = getattr(np, name)(x, where=where, **initial)
+    assert getattr(px, name)(x, where=px.Mask(where), **initial) == expected
+
+
 def test_an_override_comes_first():
     class Own:
         def __array_function__(self, function, types, arguments, keywords):
