@@ -10,7 +10,7 @@ import venv
 from pathlib import Path
 
 import pytest
-from children import printed, python
+from children import EMULATOR, printed, python
 
 ROOT = Path(__file__).parents[2]
 # It asks without importing pxops, which would hide a missing hook.
@@ -99,7 +99,7 @@ def test_numpy_still_loads_where_pxops_does_not():
     assert child.stderr.startswith("pxops: NumPy stays unpatched")
 
 
-@pytest.mark.skipif(sys.platform == "win32", reason="under Wine it hangs, without pxops too")
+@pytest.mark.skipif(EMULATOR == "wine", reason="under Wine it hangs, without pxops too")
 def test_a_sub_interpreter_may_import_numpy():
     pytest.importorskip("_testcapi")
     inner = "import warnings; warnings.simplefilter('ignore'); import numpy"

@@ -9,7 +9,7 @@ import threading
 import cases
 import numpy as np
 import pytest
-from children import UNDER_ASAN, python, returned
+from children import EMULATOR, UNDER_ASAN, python, returned
 from paths import CodePath, running
 
 import pxops as px
@@ -90,7 +90,7 @@ def test_the_smallest_stack_is_enough():
     assert returned(calls_on_a_small_stack) > 100
 
 
-@pytest.mark.skipif(sys.platform == "win32", reason="under Wine, importing NumPy there hangs")
+@pytest.mark.skipif(EMULATOR == "wine", reason="under Wine, importing NumPy there hangs")
 def test_a_sub_interpreter_is_refused_at_import():
     if not hasattr(pytest.importorskip("_testcapi"), "run_in_subinterp"):
         pytest.skip("needs _testcapi.run_in_subinterp")
