@@ -150,7 +150,8 @@ def main(programs, description):
     for make in programs:
         try:
             program = make(options.size)
-        except ImportError:
+        except ImportError as error:
+            print(row(make.__doc__, "", "", f"needs {error.name}"))
             continue
         plain = patched = float("inf")
         for _ in range(options.rounds):
