@@ -22,7 +22,7 @@ def _isas() -> list[str]:
 
 
 def set_num_threads(n: int | None) -> None:
-    """Use at most `n` threads in this process, whatever other limits say. None resets.
+    """Use at most `n` threads in this process, in place of the usual limits. None resets.
 
     Other libraries' thread counts are left alone.
 
@@ -41,7 +41,8 @@ def get_num_threads() -> int:
     """The thread limit now in force.
 
     It is the one from `set_num_threads` or `PXOPS_NUM_THREADS`. Without those it is OpenMP's,
-    within the CPU affinity and the container's quota. `OMP_THREAD_LIMIT` caps them all.
+    within the CPU affinity and the container's quota.
+    An OpenMP runtime that knows `OMP_THREAD_LIMIT` caps them all by it.
     """
     return int(_team.get_limit())
 
