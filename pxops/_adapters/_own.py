@@ -134,10 +134,14 @@ def _tested(job: _Job) -> Any:
     """The bits of a test, which fails where a value is missing unless it holds for NaN."""
     test, data = job.operation.spelling, job.data
     asked = [each for each in data if each.lost]
-    # Every library compares numbers, and times, as NumPy does. Text and objects are up to each.
+    # Every library compares numbers as NumPy does, and times unless NumPy would wrap one.
     kinds = set() if asked else {each.array.dtype.kind for each in data}
-    if not (kinds <= set("biufcV") or kinds in ({"m"}, {"M"})):
+    is_timed, arrays = kinds in ({"m"}, {"M"}), [np.ma.getdata(each.array) for each in data]
+    wraps = is_timed and any(rules.wraps(a, b.dtype) for a in arrays for b in arrays)
+    if wraps or not (is_timed or kinds <= set("biufcV")):
         asked = [each for each in data if _is_column(each.own)]
+    if wraps and not asked:
+        raise OverflowError(f"{job.call}: a time is out of bounds for the other side's unit")
     gaps = reduce(np.logical_or, [each.gaps for each in data if each not in asked], np.False_)
     if asked:
         shape = job.on(lambda each: np.broadcast_to(np.uint8(0), each.shape)).shape
@@ -191,16 +195,8 @@ def _moved(job: _Job) -> Any:
     stores_null = id(data[-1].given) in (id(None), id(null)) and not job.promotes
     if any(needs_own) or (stores_null and _is_column(carrier.own)):
         return _by_indexing(job, carrier)
-    # `np.ma.masked` has no dtype to promote.
-    zero = np.zeros((), min(data, key=lambda each: each.given is np.ma.masked).array.dtype)
-    values = job.on(lambda each: zero if each.given is np.ma.masked else each.plain)
-    gaps = job.on(lambda each: np.ma.getmaskarray(each.array), dtype=None)
-    fill = None if job.promotes else getattr(data[0].array, "fill_value", None)
-    result = _each(lambda a, m: MaskedArray(a, m.reshape(a.shape), fill_value=fill), values, gaps)
-    if job.promotes and isMA(job.first):
-        # As in `np.ma.where`, there is no value where the condition has none.
-        return MaskedArray(result, np.broadcast_to(job.first.mask, result.shape))
-    if any(isMA(each.own) for each in data):
+    result = _with_gaps(job)
+    if any(map(isMA, [job.promotes and job.first, *[each.own for each in data]])):
         return result
     # NumPy's functions convert a column if they can, and the others if nothing is lost.
     if not job.operation.is_numpys and (carrier.lost or any(map(is_masked, listed(result)))):
@@ -211,12 +207,38 @@ def _moved(job: _Job) -> Any:
     return _by_indexing(job, carrier)
 
 
+def _with_gaps(job: _Job) -> Any:
+    """The result as MaskedArrays, by one call on the values and one on the gaps."""
+    first = min(job.data, key=lambda each: each.given is np.ma.masked).array
+
+    def visible(each: _Data) -> Any:
+        if each.given is np.ma.masked:
+            # It has no dtype to promote.
+            return np.zeros((), first.dtype)
+        # What a mask hides need not survive a cast.
+        is_cast = isMA(each.array) and each.array.dtype != first.dtype
+        return each.array.filled(np.zeros((), each.array.dtype)) if is_cast else each.plain
+
+    values, gaps = job.on(visible), job.on(lambda each: np.ma.getmaskarray(each.array), dtype=None)
+    like = None if job.promotes else job.data[0].array
+    fill, is_hard = getattr(like, "fill_value", None), getattr(like, "hardmask", False)
+    masked = partial(MaskedArray, fill_value=fill, hard_mask=is_hard)
+    result = _each(lambda a, m: masked(a, m.reshape(a.shape)), values, gaps)
+    # As in `np.ma`, the gaps of a condition stay, and so do hard ones that are assigned to.
+    is_assigned = is_hard and like is job.first and job.operation.counted != "result"
+    if isMA(job.first) and (job.promotes or (is_assigned and job.data[1:])):
+        return MaskedArray(result, np.broadcast_to(job.first.mask, result.shape))
+    return result
+
+
 def _shown(job: _Job, carrier: _Data, null: Any, result: Any) -> Any:
     """A plain array, with NaN, NaT or None where a value is missing, if that changes no other."""
     if not is_masked(result):
         return result.data
     shown = result.data.astype(_WITH_NULL.get(result.dtype.kind, result.dtype))
-    is_rounded = result.dtype.kind in "iu" and (abs(shown[~result.mask]) >= 2**53).any()
+    # Among floats, a value that was cut to an integer would pass for itself.
+    is_cut = any(each.array.dtype.kind == "f" for each in job.data)
+    is_rounded = result.dtype.kind in "iu" and (is_cut or (abs(shown[~result.mask]) >= 2**53).any())
     if is_rounded or not (shown.dtype == result.dtype or job.promotes or carrier is job.data[0]):
         raise carrier.refusal()
     shown[result.mask] = null if shown.dtype == object else None

@@ -102,33 +102,72 @@ cdef _integers_as_array(value, DType dtype):
     return value
 
 
-cdef bint _may_hold_nulls(CallBase call, value, DType dtype) except -1:
-    """None or NaN, for which that dtype has no place."""
+def wraps(times, DType dtype, /):
+    """Whether some of these dates or durations lie beyond the range of a finer unit."""
+    own = times.dtype
+    if own.kind not in "mM" or own == dtype or not times.size or not np.can_cast(own, dtype):
+        return False
+    ends = np.array([np.fmin.reduce(times, None), np.fmax.reduce(times, None)])
+    try:
+        back = ends.astype(dtype).astype(ends.dtype)
+    except OverflowError:
+        return True
+    # A month may begin in a week that began in the month before.
+    return bool((abs(back.view(np.int64) - ends.view(np.int64)) > 1).any())
+
+
+cdef _as_times(value, DType dtype):
+    """NumPy would drop the nanoseconds of pandas' scalars, and let a distant time wrap."""
+    if isinstance(value, DeviceArray):
+        return value
+    seen = _asarray(value)
+    if seen.dtype.kind in "OSUT":
+        items = [_from_pandas(item) for item in seen.flat]
+        value = np.array(items, dtype).reshape(seen.shape)
+        # Any time fits seconds, and a bare number counts in the dtype's own unit.
+        seconds = np.dtype(f"{(<object>dtype).char}8[s]")
+        timed = [item for item in items if np.dtype(type(item)).kind not in "biu"]
+        seen = np.array(timed if np.can_cast(seconds, dtype) else [], seconds)
+    if wraps(seen, dtype):
+        raise OverflowError("a time is out of bounds")
+    return value
+
+
+cdef _from_pandas(item):
+    if not hasattr(item, "to_numpy") or getattr(item, "tzinfo", None) is not None:
+        return item
+    return item.to_numpy() if item == item else None
+
+
+cdef bint _may_not_convert(CallBase call, value, DType dtype) except -1:
+    """None, NaN or a distant time, for which that dtype has no place."""
     if type(value) is not ndarray or not (<ndarray>value).ndim or not call.is_on_host:
         return False
     cdef char kind = (<ndarray>value).descr.kind
+    if kind in b"mM":
+        return wraps(value, dtype)
     return (kind == b"O" and dtype.kind in b"biufc") or (kind == b"f" and _is_integer(dtype))
 
 
 cpdef stored(CallBase call, name, value, like, shaped=None, mask=None, bint when=True):
     """An argument that is stored into an array of that dtype and shape, as by assignment.
 
-    A null, or an integer that does not fit, has no say unless `mask` equals `when` at its place.
+    A null, or a value that does not fit, has no say unless `mask` equals `when` at its place.
     """
     cdef DType dtype = _dtype_of(like)
-    if mask is not None and _may_hold_nulls(call, value, dtype):
+    if mask is not None and _may_not_convert(call, value, dtype):
         require_broadcast_to(call, name, value, shaped)
         used = output(call, None, value, _BOOL)
         call.backend.blend(mask, _TRUE if when else None, None if when else _TRUE, shaped, used)
-        value = np.where(used, value, 0)
+        value = np.where(used, value, np.zeros((), value.dtype))
     if dtype is RAW_BFLOAT16 and not isinstance(value, DeviceArray):
         if type(value) is not ndarray or not is_bfloat16(value.dtype):
             value = _as_raw_bfloat16(stored(Call(call.name), name, value, np.dtype(np.float32)))
         value = value.view(dtype)
-    if not (is_number(value) or _is_array(value) or type(value) in _NUMPY_NUMBERS):
+    if not (is_number(value) or type(value) is ndarray or type(value) in _NUMPY_NUMBERS):
         value = _lossless(call, name, value)
     try:
-        value = _integers_as_array(value, dtype)
+        value = _as_times(value, dtype) if dtype.kind in b"mM" else _integers_as_array(value, dtype)
         if isinstance(value, DeviceArray) or _is_whole_array(value):
             value = value if _is_cast_later(call, value, dtype) else cast(value, dtype)
         else:
@@ -222,6 +261,8 @@ def scattered(CallBase call, source, DType dtype, PackedMask bits, shaped, /):
         pass
     elif _may_overflow(source, dtype):
         _require_fitting(call, "source", source, dtype, selected(bits, shaped))
+    elif call.is_on_host and wraps(source, dtype):
+        return stored(call, "source", source.flat[: selected(bits, shaped)], dtype)
     elif call.is_on_host and not cnp.PyArray_CanCastTo(_dtype_of(source), dtype):
         if "raise" in np.geterr().values():
             return cast(source.flat[: selected(bits, shaped)], dtype)

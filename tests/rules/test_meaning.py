@@ -242,6 +242,26 @@ def test_masked_arrays_in_the_other_functions():
     assert x.tolist() == [1, 2, 3]
 
 
+def test_what_a_mask_hides_need_not_fit():
+    for dtype, hidden in ("i2", -99999), ("f4", 1e300):
+        x, values = np.ma.zeros(3, dtype), np.ma.masked_equal([1, hidden, 2], hidden)
+        for store in (px.masked_fill, px.masked_scatter):
+            same_masked(store(x, True, values), np.ma.array([1, 0, 2], dtype, mask=~ENDS))
+
+
+def test_a_hard_mask_stays():
+    x = np.ma.array([1, 2, 3], mask=~ENDS, hard_mask=True)
+    for result in (px.masked_fill(x, True, 9), px.masked_scatter(x, True, [9, 9, 9])):
+        assert (result.tolist(), result.hardmask) == ([9, None, 9], True)
+    assert px.masked_select(x, ENDS, size=3, fill_value=9).tolist() == [1, 3, 9]
+    assert px.Mask(ALL).decompress(x, 9).hardmask
+
+
+def test_a_column_refuses_a_fraction_among_its_integers():
+    with pytest.raises(TypeError, match="masked_fill: x is a Series"):
+        px.masked_fill(need("pandas").Series([1, None, 3], dtype="Int64"), ENDS, 1.5)
+
+
 # The mask leaves out the middle one of three.
 LEAVING_OUT = {
     "masked_select": lambda x: px.masked_select(x, ENDS, size=3),
@@ -486,6 +506,52 @@ def test_dates_in_columns_compare_as_their_library_does(zone):
             px.Mask.compare(times.to_arrow(), "==", moment)
 
 
+@pytest.mark.parametrize("far", [np.datetime64("9999-12-31"), np.timedelta64(146000, "D")])
+def test_a_column_compares_with_a_time_beyond_its_unit(far):
+    times = np.arange(3).astype(f"{far.dtype.char}8[ns]")
+    series = need("pandas").Series(times)
+    for bound in (far, need("pandas").Series([far] * 3)):
+        check(px.Mask.compare(series, "<", bound), ALL)
+        check(px.Mask.between(series, times[1], bound), [False, True, True])
+    with pytest.raises(OverflowError, match=r"Mask\.compare: a time is out of bounds"):
+        px.Mask.compare(need("pyarrow").array(times), "<", far)
+
+
+STORES = [
+    px.masked_fill,
+    lambda x, mask, value: px.Mask(~mask).decompress(x[1:2], value),
+    lambda x, mask, value: px.masked_select(x, ~mask, size=3, fill_value=value)[[1, 0, 2]],
+]
+
+
+@pytest.mark.parametrize("store", STORES)
+def test_pandas_times_are_stored_whole(store):
+    pd = need("pandas")
+    for code, value in [("M", pd.Timestamp(1500)), ("m", pd.Timedelta(1500))]:
+        x = np.arange(3).astype(f"{code}8[ns]")
+        check(store(x, ENDS, value), np.array([1500, 1, 1500], x.dtype))
+        check(store(x, ENDS, pd.NaT), np.array([None, 1, None], x.dtype))
+        check(px.masked_fill(x, ENDS, [value, 5, 2**62]), np.array([1500, 1, 2**62], x.dtype))
+
+
+@pytest.mark.parametrize("store", STORES)
+@pytest.mark.parametrize("far", [np.datetime64("9999-12-31"), datetime(1600, 1, 1), "9999-12"])
+def test_a_stored_time_has_to_fit(store, far):
+    with pytest.raises(OverflowError, match=r"cannot store \w+ as datetime64\[ns\]"):
+        store(np.zeros(3, "M8[ns]"), ENDS, far)
+    assert store(np.zeros(3, "M8[us]"), ENDS, far)[0] == np.datetime64(far)
+
+
+def test_only_selected_times_have_to_fit():
+    x, days = np.zeros(3, "M8[ns]"), np.array(["2024-02-29", "9999-12-31", "NaT"], "M8[D]")
+    check(px.masked_fill(x, ENDS, days), np.array(["2024-02-29", 0, "NaT"], x.dtype))
+    check(px.masked_scatter(x, ~ENDS, days), np.array([0, "2024-02-29", 0], x.dtype))
+    for store in (px.masked_fill, px.masked_scatter):
+        with pytest.raises(OverflowError, match=store.__name__):
+            store(x, ALL, days, out=x)
+    assert not x.view("i8").any()
+
+
 def test_a_dataframe_is_no_sequence_of_its_labels():
     with pytest.raises(TypeError, match=r"concatenate: .*DataFrame"):
         px.concatenate(need("pandas").DataFrame([[11, 12], [13, 14]]), axis=None)
@@ -507,8 +573,10 @@ def test_sparse_arrays(kind):
 def test_beside_other_kinds(library):
     x = need(library).arange(3.0)
     check(px.masked_select(x, column("polars", [True, None, False])), np.asarray(x)[:1])
-    with pytest.raises(TypeError, match="masked_fill: value is a Scaled"):
-        px.masked_fill(x, ENDS, scaled(np.ones(3)))
+    for value in (scaled(np.ones(3)), scaled(1), np.ma.masked, np.ma.masked_all(3)):
+        for store in (px.masked_fill, px.masked_scatter):
+            with pytest.raises(TypeError, match=rf"{store.__name__}: \w+ is a .* would be lost"):
+                store(x, [True, False, False], value)
 
 
 def test_sums_keep_units_and_skip_what_is_missing():
