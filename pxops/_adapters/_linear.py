@@ -46,6 +46,8 @@ class Linear:
         self.operation, self.template = operation, list(arguments)
         for place in operation.read_at:
             self.template[place] = None
+        # The caller may go on to change a list of axes.
+        self.template = [deepcopy(a) if hasattr(a, "__setitem__") else a for a in self.template]
         shapes = [
             np.shape(a) if type(a) in (list, tuple) else getattr(a, "shape", ()) for a in data
         ]

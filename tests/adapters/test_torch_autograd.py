@@ -265,6 +265,17 @@ def test_gradients_along_the_first_axis_are_views(join, length):
     assert [own.data_ptr() for own in found] == [own.data_ptr() for own in expected]
     assert torch.equal(torch.stack(found), expected)
     assert torch.autograd.grad(found[1].sum(), grad)[0].view(3, -1).mean(1).tolist() == [0, 0, 1]
+    assert torch.autograd.grad(result, last, grad + 1, create_graph=True)[0].mul_(0).sum() == 0
+    with pytest.raises(TypeError, match=f"{join.__name__}: arrays has dtype object"):
+        join([first, None])
+
+
+def test_the_axes_may_change_after_the_call():
+    [x], axes = leaves([torch.ones(2, 2)]), [0]
+    total = px.masked_sum(x, True, axes)
+    axes[0] = 1
+    total.backward(torch.tensor([1.0, 2.0]))
+    assert x.grad.tolist() == [[1, 2], [1, 2]]
 
 
 @pytest.mark.parametrize("dtype", [torch.bool, torch.uint8, torch.int32, torch.bfloat16], ids=str)

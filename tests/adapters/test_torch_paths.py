@@ -140,6 +140,38 @@ def test_only_selected_integers_have_to_fit(path, store, expected):
 
 
 @each_path
+def test_a_tensor_without_axes_converts_as_its_number(path):
+    x, number = torch.zeros(3), 2**60 + 2**36 + 1
+    assert path(px.masked_fill, (x, ENDS, torch.tensor(number)))[0][0] == np.float32(float(number))
+    with pytest.raises(OverflowError if path in (eager, vmap) else RuntimeError, match="int64"):
+        path(px.masked_fill, (x.long(), ENDS, torch.tensor(2.0**63)))
+
+
+@each_path
+@pytest.mark.parametrize("dtype", ["u2", slow("u4"), "u8"])
+def test_wide_unsigned_integers(path, dtype):
+    def calls(x, mask, signed):
+        return (
+            px.masked_select(x, mask, size=3, fill_value=1),
+            px.masked_scatter(x, mask, x),
+            px.take(x, signed, mode="fill"),
+            px.where(px.Mask.compare(x, ">", 2), 1, 0),
+            px.where(px.Mask.compare(signed, ">=", x), 1, 0),
+        )
+
+    arrays = np.array([np.iinfo(dtype).max, 2, 0], dtype), ENDS.numpy(), np.array([-1, 2, 0])
+    cases.check(path(calls, tuple(map(torch.from_numpy, arrays))), calls(*arrays), "", array)
+
+
+def test_the_compiler_drops_no_mask():
+    fill = torch.compile(lambda x, mask, v: px.masked_fill(x * 2, mask, v), backend="eager")
+    holed = np.ma.masked_equal([7.0, -999, 7], -999)
+    assert fill(torch.ones(3), holed < 9, 5.0).tolist() == [5, 2, 5]
+    with pytest.raises(TypeError, match="masked_fill: value is a MaskedArray"):
+        fill(torch.ones(3), ENDS, holed)
+
+
+@each_path
 def test_sums_take_a_dtype_and_any_sequence_of_axes(path):
     def sums(x, mask):
         return (

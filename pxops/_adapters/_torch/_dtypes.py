@@ -183,10 +183,10 @@ def fitted(call: Context, name: str, value: Tensor, dtype: Any, is_used: Any = T
     """`value` in `dtype`. If that is a change, they are integers, which must fit where used."""
     if value.dtype is dtype:
         return value
-    wide = value.long() if is_exact(value.dtype) else value.double().trunc()
+    wide = value.long() if (is_whole := is_exact(value.dtype)) else value.double().trunc()
     # What wraps in int64 fits no other dtype than its own.
     low, high = 0 if value.dtype is torch.uint64 else RANGES[dtype][0], RANGES[dtype][1]
-    fits = (wide >= low) & (wide <= min(high, 2**63 - 1))
+    fits = (wide >= low) & (wide <= min(high, 2**63 - 1) if is_whole else wide < high + 1.0)
     words = f"cannot store {name} as {dtype}: it is out of bounds"
     call.values(~(~fits & is_used), OverflowError, words)
     return value.to(dtype)
@@ -220,6 +220,9 @@ def _stored(call: Context, name: str, value: Any, dtype: torch.dtype) -> Any:
         number = element(call, name, value.item() if is_seen else _kind(value.dtype), dtype)
         if is_seen and not is_tracked([value]):
             return number
+        # A Python integer becomes a float through a double.
+        if value.dtype in (torch.int64, torch.uint64) and not (is_exact(dtype) or value.is_mps):
+            value = value.double()
     is_narrowed = not can_cast(value.dtype, dtype)
     if is_narrowed and value.is_cpu and type(_kind(dtype)) is int:
         if value.ndim and is_exact(value.dtype):
@@ -271,12 +274,11 @@ def comparable(call: Context, x: Any, name: str, value: Any) -> tuple[list[Any],
 
 def aligned(call: Context, operation: Operation, arguments: list[Any]) -> Any:
     """Bring the data to one dtype, by their roles, and return that. `dtype=` becomes torch's."""
-    if "dtype" not in operation.names:
-        return _common(call, operation, arguments)
-    if (asked := arguments[(at := operation.names.index("dtype"))]) is not None:
-        arguments[at] = torch_dtype(call.name, "the result", asked)
+    at = operation.names.index("dtype") if "dtype" in operation.names else None
+    if at and arguments[at] is not None:
+        arguments[at] = torch_dtype(call.name, "the result", arguments[at])
     dtype = _common(call, operation, arguments)
-    if asked is None and not operation.joins:
+    if at and arguments[at] is None and not operation.joins:
         for_integers = torch.int64 if operation.spelling is np.sum else torch.get_default_dtype()
         arguments[at] = for_integers if is_exact(dtype) else dtype
     return dtype
@@ -330,7 +332,8 @@ def _align_pieces(call: Context, operation: Operation, arguments: list[Any]) -> 
         if target is not None:
             raise TypeError(f"{call.name}: only takes `out` or `dtype` as an argument, not both")
         target = torch_dtype(call.name, "out", out.dtype)
-    pairs = [(a, None) if a is None else operand(call, name, a) for a in arguments[place]]
+    given, has_gaps = arguments[place], "gapped" in operation.roles
+    pairs = [(a, None) if a is None and has_gaps else operand(call, name, a) for a in given]
     dtypes = list({dtype: None for _, dtype in pairs if dtype is not None})
     if target is None and dtypes:
         target = dtypes[0] if len(dtypes) == 1 else _promotion(call, *dtypes)

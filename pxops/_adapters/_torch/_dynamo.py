@@ -5,6 +5,7 @@ from __future__ import annotations
 from operator import and_, or_, xor
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -14,7 +15,7 @@ from pxops._adapters._torch._state import eager, is_onnx_export
 from pxops._adapters._torch._steps import SPELLINGS
 from pxops._ops import Mask
 from pxops._ops._declare import Operation
-from pxops._rules import MaskBase, is_custom, mask_of
+from pxops._rules import is_custom, mask_of
 
 # These ask about dtypes and settings, which the compiler knows.
 for _question in (_dtypes.find_dtype, _dtypes.find_promotion, _dtypes.can_cast, is_onnx_export):
@@ -23,11 +24,14 @@ for _question in (_dtypes.find_dtype, _dtypes.find_promotion, _dtypes.can_cast, 
 
 def traced(operation: Operation, arguments: list[Any]) -> Any:
     operands = [value.truth if isinstance(value, GraphMask) else value for value in arguments]
-    items = [item for v in operands for item in (v if isinstance(v, (list, tuple)) else (v,))]
+    read = [operands[place] for place in operation.read_at + operation.shaped_at]
+    items = [item for v in read for item in (v if isinstance(v, (list, tuple)) else (v,))]
     tensors, spelling = [a for a in items if isinstance(a, Tensor)], SPELLINGS[operation.key]
-    # After a break in the graph, the compiler may leave this function to the interpreter.
-    is_compiled = torch.compiler.is_dynamo_compiling()
-    if not (is_compiled and tensors) or any(isinstance(item, MaskBase) for item in items):
+    # The compiler cannot see into a Mask, and would drop what a MaskedArray or a Series adds.
+    others = [a for a in items if not isinstance(a, Tensor) and type(a) is not np.ndarray]
+    is_opaque = any(hasattr(type(a), "__array__") for a in others)
+    # After a break in the graph, it may leave this function to the interpreter.
+    if not (torch.compiler.is_dynamo_compiling() and tensors) or is_opaque:
         return _untraced(operation.serve, *operands)
     is_sized = operation.argument(arguments, "size") is not None
     if _breaks_graph(operation.counted == "result" and not is_sized, spelling.makes_bits):

@@ -1,6 +1,7 @@
 """Run a call on the kernels, and record it for autograd."""
 
 from functools import partial
+from itertools import accumulate, pairwise, starmap
 from typing import Any
 
 import numpy as np
@@ -96,10 +97,11 @@ class Pxops(torch.autograd.Function):
         grad: Any = grads if has_many else grads[0]
         needs, operation = ctx.needs_input_grad[1:], linear.operation
         if "pieces" in operation.roles and operation.argument(linear.template, "axis") == 0:
-            # As in torch, these are views.
+            # As in torch, these are views. Those of `split` could not be changed in place.
+            ends = accumulate((a.shape[0] for a in linear.like), initial=0)
             is_stacked = grad.ndim > len(linear.like[0].shape)
-            parts = grad.unbind() if is_stacked else grad.split([a.shape[0] for a in linear.like])
-            return None, *[part if need else None for part, need in zip(parts, needs, strict=True)]
+            places = range(len(needs)) if is_stacked else starmap(slice, pairwise(ends))
+            return None, *[grad[place] if needs[at] else None for at, place in enumerate(places)]
         is_plain = type(grad) is Tensor and grad.is_cpu and grad.layout is torch.strided
         if is_plain and is_concrete(grad) and not is_tracked(grads):
             # Nothing differentiates further, so the adapter is spared a second visit.

@@ -13,6 +13,9 @@ from pxops._adapters._torch._checks import Context
 from pxops._ops import flatnonzero
 from pxops._rules import PackedMask
 
+# Torch has few operations for these, so their bits move as signed integers.
+SIGNED = {torch.uint16: torch.int16, torch.uint32: torch.int32, torch.uint64: torch.int64}
+
 
 class TensorBits(PackedMask):
     """What a Mask holds where kernels cannot pack it, or where packing costs more than it saves."""
@@ -112,12 +115,15 @@ def first_places(mask: Tensor, size: Any) -> Tensor:
 
 def chosen(mask: Tensor, x: Tensor, y: Tensor) -> Tensor:
     # onnxruntime has no `Where` for these.
-    if x.dtype in (torch.bool, torch.int8, torch.int16) and state.is_onnx_export():
-        return torch.where(mask, x.int(), y.int()).to(x.dtype)
+    is_lacking = x.dtype in (torch.bool, torch.int8, torch.int16) and state.is_onnx_export()
+    if is_lacking or x.dtype in SIGNED:
+        return torch.where(mask, x.long(), y.long()).to(x.dtype)
     return torch.where(mask, x, y)
 
 
 def taken(a: Tensor, axis: int, index: Tensor) -> Tensor:
+    if a.dtype in SIGNED:
+        return taken(a.view(SIGNED[a.dtype]), axis, index).view(a.dtype)
     # Under `vmap`, `index_select` moves halves through float32, which changes NaNs.
     if state.is_transformed():
         return a.movedim(axis, 0)[index].movedim(0, axis)

@@ -20,6 +20,7 @@ def _copies(call: Context, parts: Any, needs: Any) -> Any:
 def _joins_better(added: int, is_tracked: bool, arrays: Any, axis: Any, out: Any, *_: Any) -> bool:
     """Whether torch only copies memory in both passes, or alone knows the shape or the layout."""
     tensors = [a for a in arrays if isinstance(a, Tensor)]
+    axis = axis if type(axis) is int else None
     # A large result on the host gets new pages, which the kernels fault in bulk.
     is_large = axis == 0 and sum([a.numel() for a in tensors if a.is_cpu]) >= 4 * M
     if out is None and is_tracked and axis in (0, -tensors[0].ndim - added) and not is_large:

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from pxops._adapters._torch import _dtypes
 from pxops._adapters._torch._checks import Context
-from pxops._adapters._torch._masks import TensorBits, resized, truth
+from pxops._adapters._torch._masks import SIGNED, TensorBits, chosen, resized, truth
 from pxops._adapters._torch._state import has_memory, is_onnx_export, surely
 from pxops._adapters._torch._steps import M, Spelling
 from pxops._ops import _packing
@@ -43,6 +43,10 @@ def compare(call: Context, x: Any, symbol: Any, value: Any, name: str = "value")
             return torch.full_like(x, int(test(0, value)), dtype=torch.bool)
         value = _dtypes.scalar(value, x.dtype, x.device)
     value = _dtypes.as_tensor(call, name, value)
+    if x.dtype in SIGNED or value.dtype in SIGNED:
+        # Only the upper half of uint64 wraps in int64, and it keeps its own order there.
+        x_up, value_up = [(a.long() < 0).long() * (a.dtype is torch.uint64) for a in (x, value)]
+        return chosen(x_up == value_up, test(x.long(), value.long()), test(x_up, value_up))
     x, value = [side.to(torch.promote_types(x.dtype, value.dtype)) for side in (x, value)]
     if not x.is_complex() or test in (eq, ne):
         return test(x, value)

@@ -13,9 +13,6 @@ from pxops._adapters._torch._state import is_onnx_export, surely
 from pxops._adapters._torch._steps import Spelling, filled, is_summed, widened
 from pxops._ops._take import mode_of, resolved
 
-# Torch cannot index these.
-_SIGNED = {torch.uint16: torch.int16, torch.uint32: torch.int32, torch.uint64: torch.int64}
-
 
 def _places(call: Context, shape: Any, indices: Tensor, axis: Any, mode: str) -> Any:
     """The shape as it is indexed, its axis, places that are safe to read, and which are meant."""
@@ -58,9 +55,6 @@ def _numbers(call: Context, shape: Any, indices: Tensor, axis: Any) -> Tensor:
 
 @Spelling()
 def take(call: Context, a: Any, indices: Any, axis: Any, _: Any, mode: Any, fill: Any) -> Tensor:
-    if (signed := _SIGNED.get(a.dtype)) is not None:
-        fill = fill if fill is None else fill.to(signed)
-        return take(call, a.view(signed), indices, axis, None, mode, fill).view(a.dtype)
     shape, at, places, inside = _places(call, a.shape, indices, axis, mode)
     before, after = shape[:at], shape[at + 1 :]
     source = (widened(a, a.dtype) if is_summed(a) else a).reshape(shape)
