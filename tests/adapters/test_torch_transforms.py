@@ -107,6 +107,8 @@ def test_vmap_does_not_loop(twin):
             vmap(flat(twin.ours))(*inputs)
         return len(profile.events())
 
+    # The first `vmap` of a process runs hundreds of operations to set itself up.
+    operations(2)
     assert operations(50) < operations(2) + 40
 
 
