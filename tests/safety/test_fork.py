@@ -4,7 +4,7 @@ import os
 import subprocess
 
 import pytest
-from children import EMULATOR, returned
+from children import EMULATOR, UNDER_ASAN, returned
 from forking import failed_steps
 
 pytestmark = [
@@ -13,9 +13,15 @@ pytestmark = [
 ]
 
 
-def test_after_threaded_work_in_pxops():
-    steps = ("fork", "pxops", "fork", "spawn", "grandchild", "busy thread", "pxops")
-    assert returned(failed_steps, *steps) == []
+def failed(*steps, **variables):
+    if UNDER_ASAN and {"grandchild", "busy thread"} & set(steps):
+        pytest.skip("a child inherits the locks that a running or ending thread holds in ASan")
+    return returned(failed_steps, *steps, **variables)
+
+
+@pytest.mark.parametrize("later", [("fork", "spawn"), ("grandchild", "busy thread")], ids=str)
+def test_after_threaded_work_in_pxops(later):
+    assert failed("fork", "pxops", *later, "pxops") == []
 
 
 @pytest.mark.parametrize(
@@ -28,12 +34,12 @@ def test_after_threaded_work_in_pxops():
 )
 def test_beside_torch(steps):
     pytest.importorskip("torch")
-    assert returned(failed_steps, *steps, "torch", "pxops") == []
+    assert failed(*steps, "torch", "pxops") == []
 
 
 def test_a_child_has_threads_for_long_calls():
     steps = ("long call in a child", "import pxops", "long call in a child")
-    assert returned(failed_steps, *steps) == []
+    assert failed(*steps) == []
 
 
 OTHER_LIBRARY = """
@@ -79,4 +85,4 @@ def other_library(tmp_path_factory):
     ids=["its data stays", "also after a call", "it runs in a child", "no stat", "flags of 0"],
 )
 def test_beside_another_user_of_openmp(other_library, steps):
-    assert returned(failed_steps, *steps, OTHER_LIBRARY=other_library) == []
+    assert failed(*steps, OTHER_LIBRARY=other_library) == []
