@@ -29,9 +29,9 @@ def traced(operation: Operation, arguments: list[Any]) -> Any:
     tensors, spelling = [a for a in items if isinstance(a, Tensor)], SPELLINGS[operation.key]
     # The compiler cannot see into a Mask, and would drop what a MaskedArray or a Series adds.
     others = [a for a in items if not isinstance(a, Tensor) and type(a) is not np.ndarray]
-    is_opaque = any(hasattr(type(a), "__array__") for a in others)
+    opaque = [a for a in others if a is not None and hasattr(type(a), "__array__")]
     # After a break in the graph, it may leave this function to the interpreter.
-    if not (torch.compiler.is_dynamo_compiling() and tensors) or is_opaque:
+    if not (torch.compiler.is_dynamo_compiling() and tensors) or opaque:
         return _untraced(operation.serve, *operands)
     is_sized = operation.argument(arguments, "size") is not None
     if _breaks_graph(operation.counted == "result" and not is_sized, spelling.makes_bits):

@@ -122,11 +122,12 @@ def chosen(mask: Tensor, x: Tensor, y: Tensor) -> Tensor:
 
 
 def taken(a: Tensor, axis: int, index: Tensor) -> Tensor:
-    if a.dtype in SIGNED:
-        return taken(a.view(SIGNED[a.dtype]), axis, index).view(a.dtype)
     # Under `vmap`, `index_select` moves halves through float32, which changes NaNs.
     if state.is_transformed():
-        return a.movedim(axis, 0)[index].movedim(0, axis)
+        rows = a.to(SIGNED.get(a.dtype, a.dtype)).movedim(axis, 0)
+        return rows[index].movedim(0, axis).to(a.dtype)
+    if a.dtype in SIGNED:
+        return a.view(SIGNED[a.dtype]).index_select(axis, index).view(a.dtype)
     return a.index_select(axis, index)
 
 
