@@ -225,8 +225,8 @@ def _with_gaps(job: _Job) -> Any:
     masked = partial(MaskedArray, fill_value=fill, hard_mask=is_hard)
     result = _each(lambda a, m: masked(a, m.reshape(a.shape)), values, gaps)
     # As in `np.ma`, the gaps of a condition stay, and so do hard ones that are assigned to.
-    is_assigned = is_hard and like is job.first and job.operation.counted != "result"
-    if isMA(job.first) and (job.promotes or (is_assigned and job.data[1:])):
+    is_assigned = not job.operation.shaped_at and job.named.keys() & {"value", "source"}
+    if isMA(job.first) and (job.promotes or (is_hard and is_assigned)):
         return MaskedArray(result, np.broadcast_to(job.first.mask, result.shape))
     return result
 

@@ -254,6 +254,7 @@ def test_a_hard_mask_stays():
     for result in (px.masked_fill(x, True, 9), px.masked_scatter(x, True, [9, 9, 9])):
         assert (result.tolist(), result.hardmask) == ([9, None, 9], True)
     assert px.masked_select(x, ENDS, size=3, fill_value=9).tolist() == [1, 3, 9]
+    assert px.take(x, [1, 0, 5], mode="fill", fill_value=9).tolist() == [None, 1, 9]
     assert px.Mask(ALL).decompress(x, 9).hardmask
 
 
